@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pytest_fluid.report import Outcome
+from pytest_fluid.report.results import ItemResult
 from tests.pictures.support import add_layers, report
 
 HOSTILE = "</pre><img src=x onerror=\"document.title='owned'\">"
@@ -36,8 +36,8 @@ def overlap(a, b):
 @pytest.mark.parametrize("size", [4, 100])
 def test_the_page_is_legible_offline_and_inert(browser, project, size):
     ids, root = add_layers(project, size), str(project.root)
-    outcomes = [Outcome(f"{id}::check", "passed", root, [id]) for id in ids]
-    outcomes.append(Outcome("s.yaml::a case", "failed", root, [ids[-1]], ids[-2], {}, HOSTILE))
+    outcomes = [ItemResult(f"{id}::check", "passed", root, [id]) for id in ids]
+    outcomes.append(ItemResult("s.yaml::a case", "failed", root, [ids[-1]], ids[-2], {}, HOSTILE))
     url = report(project, outcomes).as_uri()
     page, requests = browser.new_page(offline=True), []
     page.on("request", lambda request: requests.append(request.url))
