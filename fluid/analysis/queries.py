@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from fluid.contract.loader import BASE_ENVS, find_overlay, is_env_name, overlay_envs
+from fluid.contract.loader import USUAL_ENVS, is_env_name, overlay_envs
 from fluid.contract.model import Build, Column, Consume, Contract, Expose
 from fluid.contract.nodes import Node
 from fluid.contract.placeholders import variables_named_in
@@ -31,9 +31,6 @@ from fluid.workspace.workspace import Workspace
 # The products of a workspace, in each env that somebody wrote an overlay for.
 
 
-_USUAL_ENVS = (*BASE_ENVS, "aws", "gcp", "staging", "prod")
-
-
 class Products:
     """A contract that does not load is absent here; validation says why."""
 
@@ -50,10 +47,7 @@ class Products:
 
     def overlays_of(self, file: Path) -> set[str]:
         if file not in self._overlays:
-            # A bare `aws.yaml` beside the contract is an overlay only if `aws` is an env.
-            stems = {sibling.stem for sibling in file.parent.iterdir()}
-            bare = {env for env in stems & self._known_envs if find_overlay(file, env)}
-            self._overlays[file] = self._placed_overlays(file) | bare
+            self._overlays[file] = overlay_envs(file, self._known_envs)
         return self._overlays[file]
 
     def contract(self, file: Path, env: str | None) -> Contract | None:
@@ -89,16 +83,9 @@ class Products:
         names = (file.parent.name, self.workspace.index.id_of(file))
         return any(env in self._expected.get(name, ()) for name in names)
 
-    def _placed_overlays(self, file: Path) -> set[str]:
-        return self._placed[file] if file in self._placed else overlay_envs(file)
-
-    @cached_property
-    def _placed(self) -> dict[Path, set[str]]:
-        return {file: overlay_envs(file) for file in self.workspace.files}
-
     @cached_property
     def _known_envs(self) -> set[str]:
-        return {*_USUAL_ENVS, *self._expected_envs}.union(*self._placed.values())
+        return {*USUAL_ENVS, *self._expected_envs}.union(*map(overlay_envs, self.workspace.files))
 
     @cached_property
     def _expected(self) -> dict[str | None, list[str]]:

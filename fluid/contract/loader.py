@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
@@ -156,6 +156,7 @@ def _bad_ref(event: str, ref: Node, cause: str, fix: str) -> FluidError:
 
 BASE_ENVS = ("local", "dev")
 """Every product has these, with or without an overlay."""
+USUAL_ENVS = (*BASE_ENVS, "aws", "gcp", "staging", "prod")
 
 _ENV_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MERGED_BY_ID = VERSIONS[VERSIONS.index("0.7.6") :]
@@ -176,12 +177,21 @@ def find_overlay(contract_file: Path, env: str) -> Path | None:
     return next((file for file in candidates if file.is_file()), None)
 
 
-def overlay_envs(contract_file: Path) -> set[str]:
-    """The envs whose overlay is known by its place. A bare `aws.yaml` could be any file."""
+def overlay_envs(contract_file: Path, known: Container[str] = USUAL_ENVS) -> set[str]:
+    """A bare `name.yaml` could be any file, so it counts only if `name` is a `known` env."""
     folder, prefix = contract_file.parent, f"{contract_file.stem}."
-    files = [*folder.glob("overlays/*"), *folder.glob(f"{prefix}*.*")]
-    names = {file.stem.removeprefix(prefix) for file in files if file.suffix in _SUFFIXES}
-    return set(filter(is_env_name, names))
+    beside = _document_stems(folder)
+    names = {
+        stem.removeprefix(prefix) for stem in beside if stem.startswith(prefix) or stem in known
+    }
+    return set(filter(is_env_name, names | _document_stems(folder / "overlays")))
+
+
+def _document_stems(folder: Path) -> set[str]:
+    try:
+        return {file.stem for file in folder.iterdir() if file.suffix in _SUFFIXES}
+    except OSError:
+        return set()
 
 
 def apply_overlay(base: Node, overlay: Node) -> tuple[Node, list[Finding]]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fluid.analysis.comparison import Compared, Comparison
+from fluid.analysis.queries import Products
 from fluid.analysis.stretches import Change
-from fluid.contract.loader import overlay_envs
 from fluid.core.errors import FluidError
 from fluid.engine.confinement import matching_files
 from fluid.engine.sql.resolve import SqlBuild
@@ -78,7 +78,8 @@ class _Base:
     def envs(self) -> list[str]:
         """Those in which a product that may have changed has other logic than its base."""
         edited = [file for file in self._now.files if self._is_edited(file)]
-        files = [(self._now, f) for f in edited] + [(self._earlier, self._then(f)) for f in edited]
+        now, earlier = Products(self._now), Products(self._earlier)
+        files = [(now, file) for file in edited] + [(earlier, self._then(file)) for file in edited]
         return sorted({env for pair in files for env in _envs_with_logic(*pair)})
 
     def comparison(self, env: str | None, scratch: Path) -> Comparison:
@@ -149,9 +150,10 @@ def _documents_of(workspace: Workspace, file: Path) -> set[Path]:
     return set()
 
 
-def _envs_with_logic(workspace: Workspace, file: Path) -> Iterator[str]:
+def _envs_with_logic(products: Products, file: Path) -> Iterator[str]:
     """An overlay that does not load is `check`'s to report."""
-    for env in overlay_envs(file) if file.is_file() else ():
+    workspace = products.workspace
+    for env in products.overlays_of(file) if file.is_file() else ():
         with suppress(FluidError):
             base, other = workspace.contract(file), workspace.contract(file, env)
             columns = ([expose.columns for expose in each.exposes] for each in (base, other))

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import yaml
@@ -180,27 +182,28 @@ def refresh_pins(
 
 def _save_contracts(workspace: Workspace, checks: Sequence[PinCheck]) -> None:
     """Each beside the manifest that declares its mesh, in place of those that nothing pins now."""
+    pinned_under = cache(partial(_digests_pinned, workspace))
     for check in checks:
         if check.copy and check.live_digest:
             pin = check.pin
             mesh = load_manifest(workspace, pin.contract.parent).meshes[pin.mesh_id]
             home = mesh.location.file.parents[1]
             save_copy(home, pin.mesh_id, pin.product_id, check.live_digest, check.copy)
-            if pin.digest and not check.in_sync and not _is_pinned(workspace, home, pin.digest):
-                remove_copy(home, pin.mesh_id, pin.product_id, pin.digest)
+            if pin.digest and not check.in_sync:
+                with suppress(FluidError):
+                    if pin.digest not in pinned_under(home):
+                        remove_copy(home, pin.mesh_id, pin.product_id, pin.digest)
 
 
-def _is_pinned(workspace: Workspace, home: Path, digest: str) -> bool:
-    """Whether a contract has this pin in some env, or cannot be read and so may have."""
-    for file in {*find_contracts(home, any_name=True), *workspace.known_files}:
-        for env in (None, *overlay_envs(file)):
-            try:
-                pins = pins_of(load_document(workspace.context, file, env))
-            except FluidError:
-                return True
-            if any(pin.digest == digest for pin in pins):
-                return True
-    return False
+def _digests_pinned(workspace: Workspace, home: Path) -> set[str | None]:
+    """In any env. Raises for a contract that cannot be read, and so may pin anything."""
+    return {
+        pin.digest
+        for file in {*find_contracts(home, any_name=True), *workspace.known_files}
+        # `--env` may name any file beside the contract.
+        for env in (None, *overlay_envs(file, [each.stem for each in file.parent.iterdir()]))
+        for pin in pins_of(load_document(workspace.context, file, env))
+    }
 
 
 def _find_pins(

@@ -158,9 +158,10 @@ def test_the_file_of_a_product_with_no_upstream_is_only_a_sample(compare, projec
     assert found["given"] == {"bronze.big/raw": [{"n": 70}]}
 
 
-def test_sql_in_an_overlay_is_compared_under_its_env(compare):
+@pytest.mark.parametrize("name", ["overlays/prod", "contract.fluid.prod", "prod"])
+def test_sql_in_an_overlay_is_compared_under_its_env(compare, name):
     overlay = {"builds": [{"properties": {"sql": TOTAL.replace("sum", "min")}}]}
-    [found] = compare(files={"gold.total/overlays/prod.yaml": overlay})["differences"]
+    [found] = compare(files={f"gold.total/{name}.yaml": overlay})["differences"]
     assert found["env"] == "prod"
 
 

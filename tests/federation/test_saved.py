@@ -99,6 +99,16 @@ def test_a_copy_stays_for_as_long_as_something_pins_it(pinned, project, fluid, g
     assert ["cents" in copy.read_text() for copy in copies(project)] == [True]
 
 
+@pytest.mark.parametrize("name", ["overlays/eu", "contract.fluid.eu", "aws", "eu"])
+def test_a_copy_stays_for_an_overlay_that_alone_pins_it(pinned, project, fluid, git, name):
+    pinned()
+    overlay = {"consumes": [ENTRY | {"upstreamDigest": digest(orders())}]}
+    project.write(f"silver.revenue/{name}.yaml", overlay)
+    git.commit("billing", {ORDERS: orders(SCHEMA.replace("amount", "cents"))})
+    fluid("federation pin", env=ALLOWED)
+    assert len(copies(project)) == 2
+
+
 def test_fragments_are_saved_too(pinned, project, fluid, git):
     split = upstream()
     split["exposes"][0]["contract"]["schema"] = {"$ref": "columns.yaml"}
