@@ -129,8 +129,9 @@ class Harness:
             ) as runner:
                 try:
                     yield runner
-                finally:
+                except (Failure, FluidError):
                     record.query = None if in_memory else runner.query_of_last_table()
+                    raise
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

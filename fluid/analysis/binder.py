@@ -33,7 +33,7 @@ from fluid.sql.plans import PlanNode, place_of, plan_nodes, selects_of
 from fluid.sql.quoting import literal
 from fluid.sql.statements import Statement
 from fluid.stores.bindings import open_table
-from fluid.workspace.pinned import as_read
+from fluid.workspace.pinned import pinned_input
 
 # Comparisons with a value that the upstream's contract rules out, such as `status = 'Paid'`.
 #
@@ -193,7 +193,9 @@ class Binder:
     def _unlisted(self, query: Query, views: Views, env: str | None) -> list[Finding]:
         found = {view: self.products.upstream(entry, env) for view, entry in query.entries.items()}
         exposes = {view: upstream[1] for view, upstream in found.items() if upstream}
-        pinned = {view: self._pinned(query, view) for view in query.inputs}
+        pinned = {
+            view: pinned_input(self._workspace, query.contract, view) for view in query.inputs
+        }
         exposes |= {view: expose for view, expose in pinned.items() if expose}
         enums = with_enums(views, exposes)
         key = query.contract.file, query.script, tuple(sorted(enums.items()))
@@ -238,12 +240,9 @@ class Binder:
         found = self.products.upstream(entry, env)
         return self.shape(*found, env) if found else None
 
-    def _pinned(self, query: Query, name: str) -> Expose | None:
-        return self.products.pinned(query.contract.federated(name))
-
     def _input(self, query: Query, given: ExplicitInput) -> Shape | None:
-        if (pinned := self._pinned(query, given.name)) and pinned.columns:
-            return declared_shape(as_read(pinned, given.columns).columns)
+        if pinned := pinned_input(self._workspace, query.contract, given.name, given.columns):
+            return declared_shape(pinned.columns)
         key = given.source, given.columns, given.format, repr(given.options)
         if key not in self._inputs:
             self._inputs[key] = input_shape(self._workspace.context, query, given)

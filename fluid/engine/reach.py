@@ -12,6 +12,7 @@ from fluid.contract.types import Family
 from fluid.core.context import Context
 from fluid.core.errors import FluidError
 from fluid.engine.errors import BuildSkipped, CodeNotAllowedError, UnsupportedBuildError
+from fluid.engine.executors import is_spark
 from fluid.engine.landing import landed_expose
 from fluid.sql.errors import SqlError, VariableNotSetError
 from fluid.stores.bindings import UnsetVariable, UnsupportedBinding
@@ -44,7 +45,7 @@ def is_out_of_reach(error: FluidError, context: Context, contract: Contract, bui
         return True
     if isinstance(error, BuildSkipped):
         return not context.may_run_code
-    if build.engine == "spark" and error.event == "missing_extra":
+    if is_spark(build) and error.event == "missing_extra":
         return True
     if isinstance(error, UnsupportedBuildError):
         return _needs_other_engine(build) or _needs_service(build.node)
@@ -82,7 +83,7 @@ def _needs_other_engine(build: Build) -> bool:
     return (
         build.engine in _ENGINES
         # Spark's jobs, streams and managed runtimes. Its embedded SQL is ours to run.
-        or (build.engine == "spark" and (build.sql is None or _has_spark_runtime(build.node)))
+        or (is_spark(build) and (build.sql is None or _has_spark_runtime(build.node)))
         or build.node.get("execution", "runtime", "platform", default="local") != "local"
         or any(part.get("properties", "language", default="sql") != "sql" for part in parts)
     )

@@ -26,7 +26,7 @@ from fluid.stores.bindings import open_table, tables_of
 from fluid.stores.local import LocalTable
 from fluid.stores.s3.table import S3Table
 from fluid.workspace.graph import cycle_error
-from fluid.workspace.pinned import pinned_expose
+from fluid.workspace.pinned import pinned_input
 from fluid.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -266,8 +266,7 @@ class Session:
             entry
             for entry, node in inputs
             if str(node.get("path", default=node.value)).startswith("s3://")
-            and (pinned := pinned_expose(self.workspace, entry))
-            and pinned.columns
+            and pinned_input(self.workspace, contract, entry.expose_id)
         ]
 
     def _landing_of_given(self, contract: Contract, expose: Expose) -> Landing:

@@ -140,11 +140,12 @@ class Project:
 
     def reads_upstream(self, file: Path) -> bool:
         """Whether DuckDB SQL of it reads a table that it consumes."""
+        from fluid.engine.executors import is_spark
         from fluid.sql.statements import script_of
 
         with suppress(FluidError):
             contract = self.workspace.contract(file, "local")
-            builds = (b for b in contract.builds if b.sql is not None and b.engine != "spark")
+            builds = (b for b in contract.builds if b.sql is not None and not is_spark(b))
             queries = [build.node.find("properties", "sql") for build in builds]
             scripts = [script_of(self.workspace.context, node) for node in queries if node]
             is_staged = any(build.pattern == "multi-stage" for build in contract.builds)

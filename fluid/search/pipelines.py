@@ -35,7 +35,7 @@ from fluid.sql.statements import tokens_of
 from fluid.sql.tree import SqlTree
 from fluid.stores.bindings import open_table
 from fluid.stores.local import LocalTable
-from fluid.workspace.pinned import as_read, pinned_expose
+from fluid.workspace.pinned import pinned_input
 from fluid.workspace.workspace import Workspace
 
 _BOUNDS = Bounds(seconds=5, megabytes=500)
@@ -71,6 +71,7 @@ class Pipeline:
         self._steps: dict[int, Step] = {}
         self._samples: dict[str, Result] = {}
         self._inputs: dict[str, tuple[SqlBuild, str]] = {}
+        self._pins: dict[tuple[int, str], Expose | None] = {}
         self._ancestors: dict[str, frozenset[str]] = {}
 
     def contract(self, product: str) -> Contract | None:
@@ -295,13 +296,10 @@ class Pipeline:
             yield each.name, table
 
     def _pinned(self, build: SqlBuild, name: str) -> Expose | None:
-        """A saved contract that cannot be read is `check`'s to report."""
-        declared = next(each.columns for each in build.inputs if each.name == name)
-        with suppress(FluidError):
-            entry = build.contract.federated(name)
-            if entry and (pinned := pinned_expose(self.workspace, entry)) and pinned.columns:
-                return as_read(pinned, declared)
-        return None
+        if (key := (id(build), name)) not in self._pins:
+            declared = next(each.columns for each in build.inputs if each.name == name)
+            self._pins[key] = pinned_input(self.workspace, build.contract, name, declared)
+        return self._pins[key]
 
     def _input_expose(self, build: SqlBuild, name: str) -> Expose:
         if pinned := self._pinned(build, name):

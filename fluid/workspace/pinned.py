@@ -123,6 +123,20 @@ def _with_digest(root: Node, digest: str) -> Node:
 # An explicit input that brings the rows of a pinned expose.
 
 
+def pinned_input(
+    workspace: Workspace, contract: Contract, name: str, declared: Sequence[Column] = ()
+) -> Expose | None:
+    """The pinned expose as the input reads it, if a sound copy tells its columns.
+
+    What is wrong with a copy is for `check` to report.
+    """
+    with suppress(FluidError):
+        entry = contract.federated(name)
+        if entry and (pinned := pinned_expose(workspace, entry)) and pinned.columns:
+            return as_read(pinned, declared)
+    return None
+
+
 def refuse_lacking(entry: Consume, pinned: Expose | None, declared: Sequence[Column]) -> None:
     for column in declared:
         if pinned and pinned.columns and not pinned.column(column.name):
