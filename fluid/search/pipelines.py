@@ -31,7 +31,6 @@ from fluid.sql.connection import trusted_cursor
 from fluid.sql.flows import Flow
 from fluid.sql.lineage import lineage_of
 from fluid.sql.scopes import OpaqueError
-from fluid.sql.statements import tokens_of
 from fluid.sql.tree import SqlTree
 from fluid.stores.bindings import open_table
 from fluid.stores.local import LocalTable
@@ -222,8 +221,7 @@ class Pipeline:
         if not (step and expose and len(step.build.stages) == 1):
             return
         script = step.build.script
-        # Lineage does not tell of the constants that another side of a union may add.
-        if script.setup or step.build.incremental or "union" in tokens_of(script.query.sql):
+        if script.setup or step.build.incremental:
             return
         reads = {view.lower(): name for view, name in step.reads.items()}
         views = {v: [c.lower() for c in self.shape(name).columns] for v, name in reads.items()}
@@ -231,7 +229,7 @@ class Pipeline:
             result = lineage_of([SqlTree(script.query.sql)], views)
             for column in expose.columns:
                 value = result.value(column.name.lower())
-                match list(value.flows.items()) if value else []:
+                match list(value.flows.items()) if value and not value.is_mixed else []:
                     case [(place, Flow.COPIED)] if place.table in reads:
                         yield column.name, reads[place.table], place.column
 

@@ -45,6 +45,8 @@ class Value:
     flows: Mapping[Place, Flow] = field(default_factory=dict)
     fields: Mapping[str, "Value"] | None = None
     """Of a struct that the SQL made, or of the structs in a list."""
+    is_mixed: bool = False
+    """Its rows get it in different ways, as where one side of a union has a constant."""
 
     def at_most(self, most: Flow) -> "Value":
         return Value({source: min(flow, most) for source, flow in self.flows.items()})
@@ -57,12 +59,13 @@ class Value:
 def merged(values: Iterable[Value]) -> Value:
     """One of these values, as in a union."""
     flows: dict[Place, Flow] = {}
+    values = list(values)
     given = [value for value in values if value.flows or value.fields]
     for value in given:
         for source, flow in value.flows.items():
             flows[source] = max(flow, flows.get(source, flow))
     if not given or any(value.fields is None for value in given):
-        return Value(flows)
+        return Value(flows, is_mixed=any(each.is_mixed or each.flows != flows for each in values))
     structs = [value.fields or {} for value in given]
     names = dict.fromkeys(name for struct in structs for name in struct)
     return Value(flows, {name: merged(s[name] for s in structs if name in s) for name in names})

@@ -471,7 +471,7 @@ def _is_joined_tables(node: exp.Expr) -> bool:
 
 def _with(value: Value, further: Value) -> Value:
     """The value with further sources, and still with its own fields."""
-    return Value(merged([value, further]).flows, value.fields)
+    return replace(value, flows=merged([value, further]).flows)
 
 
 def _reformatted(value: Value) -> Value:

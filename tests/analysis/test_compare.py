@@ -220,6 +220,8 @@ def test_what_cannot_be_compared_does_not_read_as_unchanged(compare, project, ol
         ("SELECT id AS ref FROM refunds", False),
         ("SELECT id + 1 AS ref FROM refunds", True),
         ("SELECT id AS ref FROM refunds UNION ALL SELECT -1", True),
+        ("SELECT id AS ref FROM refunds UNION SELECT id FROM refunds", False),
+        ("SELECT ref FROM (SELECT id AS ref FROM refunds UNION SELECT -id FROM refunds)", True),
     ],
 )
 def test_a_copy_of_a_foreign_key_still_finds_its_row(compare, project, copy, differs):
