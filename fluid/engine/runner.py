@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
@@ -44,40 +44,67 @@ def bounded(context: Context, subject: str, where: Location, folder: Path) -> It
     if context.bounds is None:
         yield
         return
-    watchdog = _Watchdog(context.bounds, folder)
-    watchdog.start()
+    budget = _Budget(context.bounds, folder)
     try:
-        yield
+        with _watchdog(os.getpid()).over(budget):
+            yield
     except (FluidError, duckdb.Error):
         # Whatever the interrupted work made of its interruption is not the cause.
-        if not watchdog.overrun():
+        if not budget.overrun():
             raise
-    finally:
-        watchdog.done.set()
-        watchdog.join()
-    if watchdog.exceeded:
-        limit, setting = watchdog.exceeded
+    if budget.exceeded:
+        limit, setting = budget.exceeded
         fix = f"Look for a recursion with no end or a join with no condition, or raise {setting}."
         raise RunawayError(
             f"{subject} was stopped at its bound of {limit}", location=where, fix=fix
         )
 
 
-class _Watchdog(threading.Thread):
+class _Watchdog:
+    """One thread watches a whole series of builds, since a small one takes as long as its start."""
+
+    def __init__(self) -> None:
+        self._budgets: list[_Budget] = []
+        self._lock = threading.Lock()
+        self._is_awake = False
+
+    @contextmanager
+    def over(self, budget: "_Budget") -> Iterator[None]:
+        with self._lock:
+            self._budgets.append(budget)
+            if not self._is_awake:
+                threading.Thread(target=self._watch, daemon=True).start()
+                self._is_awake = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._budgets.remove(budget)
+
+    def _watch(self) -> None:
+        is_needed = True
+        while is_needed:
+            time.sleep(_POLL_SECONDS)
+            with self._lock:
+                is_needed = self._is_awake = bool(self._budgets)
+                # Again and again, since an interrupt between two queries is lost.
+                if any(budget.overrun() for budget in self._budgets):
+                    interrupt_queries()
+
+
+@cache
+def _watchdog(process: int) -> _Watchdog:
+    """One for each process, since a thread does not outlive a fork."""
+    return _Watchdog()
+
+
+class _Budget:
     def __init__(self, bounds: Bounds, folder: Path) -> None:
-        super().__init__(daemon=True)
-        self.done = threading.Event()
         self.exceeded: tuple[str, str] | None = None
         """The bound that was passed, and the setting that raises it."""
         self._bounds = bounds
         self._folder = folder
         self._deadline = time.monotonic() + bounds.seconds
-
-    def run(self) -> None:
-        while not self.done.wait(_POLL_SECONDS):
-            # Again and again, since an interrupt between two queries is lost.
-            if self.overrun():
-                interrupt_queries()
 
     def overrun(self) -> bool:
         if self.exceeded:
