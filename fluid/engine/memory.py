@@ -107,6 +107,11 @@ class MemoryTables(Stores):
             and all(isinstance(table, MemoryTable) and table.rows() for table in tables)
         )
 
+    def views_of(self, build: ResolvedBuild) -> dict[str, Rows]:
+        """The rows of each upstream that is held, by the name of its view."""
+        held = ((up.view, up.table) for up in build.upstreams if isinstance(up.table, MemoryTable))
+        return {view: rows for view, table in held if (rows := table.rows())}
+
     def admit_files(self, sources: Iterable[Path]) -> None:
         """Raise `FilesNeeded` unless each is one file that no table in memory stands in for."""
         for source in sources:

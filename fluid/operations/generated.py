@@ -86,6 +86,7 @@ def _unrepeatable(
 ) -> Iterator[Finding]:
     """A warning, since it may be old. `behaviour` fails the change that brings one."""
     inputs = max(_LEAST_REPEATED, examples // _DRAWS_IN_A_BUILD)
+    chain = replace(chain, steps=dict.fromkeys(chain.steps, step.unjudged()))
     for landing, cause in product(step.build.landings, CAUSES):
         own, expose = replace(chain, output=step.table_of(landing)), landing.expose
         repeater = Repeater(own, Generator(sources, [own.facts(sources)], seed=seed), inputs)

@@ -4,7 +4,7 @@ A table is named `PRODUCT/EXPOSE`, or `PRODUCT/INPUT` for an entry of `parameter
 scenario's `given`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -24,8 +24,8 @@ from fluid.search.results import Result, fetched
 from fluid.sql.clauses import with_rounding_nudged, with_ties_broken
 from fluid.sql.connection import Cursor, shape_of
 from fluid.sql.facts import Facts, facts_of
-from fluid.sql.quoting import Rows, Shape, identifier
-from fluid.sql.sandbox import definition
+from fluid.sql.quoting import Rows, Shape
+from fluid.sql.sandbox import definition, over_ctes
 from fluid.sql.statements import Script, Statement, reads_clock, tokens_of
 from fluid.sql.tree import SqlTree
 
@@ -51,6 +51,10 @@ class Step:
     def table_of(self, landing: Landing) -> str:
         return f"{self.build.contract.id}/{landing.expose.id}"
 
+    def unjudged(self) -> "Step":
+        """The same build, for a search that asks for its rows and not for the rules they break."""
+        return Step(self.build, self.reads, replace(self.site, judged=no_check))
+
     def facts(self, views: Mapping[str, Facts]) -> dict[str, Facts]:
         """Of each table that it lands."""
         known, landed = {name.lower(): facts for name, facts in views.items()}, {}
@@ -65,17 +69,18 @@ class Step:
     def run(self, views: Mapping[str, Result], given: Input) -> dict[str, Result]:
         """At the clock of `given`, and varied as it asks. An input that `views` lacks is a file."""
         sources = {name: rows.as_sql() for name, rows in views.items()}
+        shapes = tuple((name, rows.columns, rows.types) for name, rows in views.items())
         stages = tuple(_varied(stage, given) for stage in self.build.stages)
         if stages != self.build.stages:
-            varied = self._run(replace(self.build, stages=stages), sources, given.now)
+            build, kind = replace(self.build, stages=stages), (shapes, given.repeat, given.nudge)
+            varied = self._run(build, sources, given.now, kind)
             # The rewriting may not bind, and renames a column that has no alias.
             if all(rows.columns == self._columns.get(name) for name, rows in varied.items()):
                 return varied
         if given.repeat:
-            return self._run(self.build, sources, given.now)
+            return self._run(self.build, sources, given.now, shapes)
         key = repr((sources, self.build.script.reads_clock and given.now))
         if key not in self._results:
-            shapes = tuple((name, rows.columns, rows.types) for name, rows in views.items())
             landed = self._run(self.build, sources, given.now, shapes)
             self._columns |= {name: rows.columns for name, rows in landed.items() if rows.columns}
             self._results = dict([*list(self._results.items())[-_RESULTS_KEPT:], (key, landed)])
@@ -86,10 +91,10 @@ class Step:
         build: SqlBuild,
         sources: Mapping[str, str],
         now: datetime,
-        shapes: object = None,
+        kind: Hashable = None,
         earlier: Result | None = None,
     ) -> dict[str, Result]:
-        """With the `shapes` of its sources, it may take a shortcut that an earlier run found."""
+        """It may take a shortcut that an earlier run of its `kind` found: same SQL, same shapes."""
         frozen = None if build.script.clock_escape else now.replace(tzinfo=UTC)
         site = replace(self.site, context=replace(self.site.context, frozen_time=frozen))
         files = tuple(each for each in build.inputs if each.name not in sources)
@@ -98,7 +103,7 @@ class Step:
                 bounded(site.context, "the SQL", build.script.query.location, site.staging),
                 opened(replace(build, upstreams=(), inputs=files), site) as (cursor, diagnose),
             ):
-                shortcut = self._shortcuts.get(shapes)
+                shortcut = self._shortcuts.get(kind)
                 if shortcut and (result := shortcut.result(cursor, sources)):
                     return {self.table_of(build.landings[0]): result}
                 for name, sql in sources.items():
@@ -106,7 +111,7 @@ class Step:
                 if earlier:
                     cursor.execute(f"CREATE OR REPLACE TEMP VIEW {THIS} AS {earlier.as_sql()}")
                 landed = {
-                    self.table_of(landing): self._landed(site, cursor, landing, rows, query, shapes)
+                    self.table_of(landing): self._landed(site, cursor, landing, rows, query, kind)
                     for landing, rows, query in results(build, cursor, diagnose)
                 }
         except FluidError as error:
@@ -144,16 +149,16 @@ class Step:
         landing: Landing,
         rows: Rows,
         query: Statement,
-        shapes: object,
+        kind: Hashable,
     ) -> Result:
         expose, now = landing.expose, site.context.now()
         with as_declared(site, cursor, rows, expose, query) as typed:
             shape = shape_of(cursor, typed.sql)
             result = fetched(cursor, typed.sql, shape)
-        if shapes is not None and shapes not in self._shortcuts:
+        if kind is not None and kind not in self._shortcuts and self.build.is_one_query:
             casts = typed.sql.removesuffix(f"({rows.sql})")
             checks = filter(site.judged, checks_of(expose, now))
-            self._shortcuts[shapes] = _Shortcut.of(self.build, casts, shape, list(checks))
+            self._shortcuts[kind] = _Shortcut.of(query, casts, shape, list(checks))
         if not result.rows or site.judged is no_check:
             return result
         broken = broken_rules(cursor, result.as_sql(), expose, now, site.judged, sensitive=None)
@@ -167,36 +172,26 @@ class _Shortcut:
     It only tells that all went well. Whatever fails or breaks a rule is run again the usual way.
     """
 
-    sql: str
+    query: Statement
     shape: Shape
 
     @classmethod
     def of(
-        cls, build: SqlBuild, casts: str, shape: Shape, checks: list[Check]
+        cls, query: Statement, casts: str, shape: Shape, checks: list[Check]
     ) -> "_Shortcut | None":
-        script, offences = build.script, [f"({check.offends})" for check in checks]
-        is_plain = script.is_one_select and script.relations is not None and not script.qualified
-        if (
-            not is_plain
-            or build.is_staged
-            or build.incremental
-            or build.may_read_own_output
-            or not casts.endswith("FROM ")
-        ):
-            return None
+        offences = [f"({check.offends})" for check in checks]
         if not all(check.offends for check in checks) or reads_clock(tokens_of(" ".join(offences))):
             return None
-        typed = f"{casts}(\n{script.query.sql.rstrip(';')}\n)"
+        typed = f"{casts}(\n{query.sql.rstrip(';')}\n)"
         if offences:
             # QUALIFY, since a check of a key has a window in it.
             test = f"CASE WHEN {' OR '.join(offences)} THEN error('') ELSE row_number() OVER () END"
             typed = f"FROM ({typed}) QUALIFY {test} > 0"
-        return cls(typed, shape)
+        return cls(replace(query, sql=typed), shape) if casts.endswith("FROM ") else None
 
     def result(self, cursor: Cursor, sources: Mapping[str, str]) -> Result | None:
-        tables = ", ".join(f"{identifier(n)} AS MATERIALIZED ({sql})" for n, sql in sources.items())
         try:
-            return fetched(cursor, f"WITH {tables} {self.sql}" if tables else self.sql, self.shape)
+            return fetched(cursor, over_ctes(self.query, sources, materialized=True), self.shape)
         except duckdb.InterruptException:
             raise
         except duckdb.Error:

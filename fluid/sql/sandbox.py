@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager
 from functools import lru_cache
 from itertools import filterfalse
@@ -98,6 +98,14 @@ def definition(script: Script, name: str, rows: str, kind: str = "VIEW") -> str:
     # No schema can be temporary, so such a script has an instance of its own.
     schema, _, table = map(identifier, name.rpartition("."))
     return f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE {kind} {schema}.{table} AS {rows}"
+
+
+def over_ctes(query: Statement, views: Mapping[str, str], *, materialized: bool) -> str:
+    """The query, with the rows of each view as a CTE. One statement costs half of several."""
+    how = "MATERIALIZED" if materialized else "NOT MATERIALIZED"
+    ctes = ", ".join(f"{identifier(name)} AS {how} ({sql})" for name, sql in views.items())
+    rows = f"FROM (\n{query.sql.rstrip(';')}\n)"
+    return f"WITH {ctes} {rows}" if ctes else rows
 
 
 def define_result(cursor: Cursor, script: Script) -> str:

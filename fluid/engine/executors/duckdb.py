@@ -15,6 +15,7 @@ from fluid.engine.confinement import confine, row_files
 from fluid.engine.errors import ContractViolationError, InputNotFoundError
 from fluid.engine.increments import diagnosing, land_increment, load_earlier, on_one_state
 from fluid.engine.landing import enforce, land_rows, reads_own_output, scan
+from fluid.engine.memory import MemoryTables
 from fluid.engine.resolved import Execution, Landed, Landing, Upstream
 from fluid.engine.rules.verdicts import sensitive_columns
 from fluid.engine.sql.incremental import THIS, no_rows_of
@@ -24,12 +25,13 @@ from fluid.rows.conform import conformed, loss_in, mismatches
 from fluid.sql.connection import Cursor, may_quote_cell, shape_of, withheld
 from fluid.sql.errors import SqlError
 from fluid.sql.flows import Place
-from fluid.sql.quoting import Rows
+from fluid.sql.quoting import Rows, Shape
 from fluid.sql.sandbox import (
     define_result,
     definition,
     explained,
     files_opened,
+    over_ctes,
     sandbox,
     store_result,
 )
@@ -40,6 +42,9 @@ from fluid.stores.bigquery.table import BigQueryTable
 __all__ = ["SandboxedBuild", "as_declared", "execute", "opened", "resolve", "results"]
 
 SandboxedBuild = SqlBuild
+
+_SHAPES: dict[tuple[str, str], Shape] = {}
+"""Of each query that has run in memory, by its text and the shapes of its inputs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +65,8 @@ def execute(build: SqlBuild, execution: Execution) -> list[Landed]:
     if build.incremental:
         run = partial(_add_rows, build, execution, build.incremental.key)
         landed.append(on_one_state(execution, build.landings[0], run))
+    elif in_memory := _in_one_statement(build, execution):
+        landed.append(in_memory)
     else:
         with opened(build, execution) as (cursor, diagnose):
             for landing, result, query in results(build, cursor, diagnose):
@@ -69,6 +76,25 @@ def execute(build: SqlBuild, execution: Execution) -> list[Landed]:
     if loads := [each for each in landed if isinstance(each.landing.table, BigQueryTable)]:
         execution.run.facets = _facets(loads)
     return landed
+
+
+def _in_one_statement(build: SqlBuild, execution: Execution) -> Landed | None:
+    """None, with nothing done, unless it is a plain query that binds over tables in memory."""
+    tables, query = execution.context.tables, build.script.query
+    if not (isinstance(tables, MemoryTables) and tables.holds_all(build) and build.is_one_query):
+        return None
+    views = tables.views_of(build)
+    sql = over_ctes(query, {name: rows.sql for name, rows in views.items()}, materialized=False)
+    key = query.sql, repr([(name, rows.shape) for name, rows in views.items()])
+    with sandbox(execution.context, build.script, build.directory, build.home) as cursor:
+        if key not in _SHAPES:
+            try:
+                _SHAPES[key] = shape_of(cursor, sql)
+            except duckdb.Error:
+                return None
+        [landing], result = build.landings, Rows(sql, shape=_SHAPES[key])
+        with as_declared(execution, cursor, result, landing.expose, query) as rows:
+            return land_rows(execution, cursor, rows, landing)
 
 
 def _made_of_sensitive(build: SqlBuild) -> set[str]:
@@ -148,7 +174,7 @@ def as_declared(
     execution: Execution, cursor: Cursor, result: Rows, expose: Expose, query: Statement
 ) -> Iterator[Rows]:
     """The result, cast to the expose's types. DuckDB's errors in the block are explained."""
-    shape = shape_of(cursor, result.sql)
+    shape = result.shape or shape_of(cursor, result.sql)
     enforce(execution, expose, mismatches(shape, expose))
     try:
         yield conformed(result, shape, expose.columns, ())

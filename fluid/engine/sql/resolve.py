@@ -80,6 +80,13 @@ class SqlBuild(ResolvedBuild):
         return bool(files) and (self.script.hides_files or is_around)
 
     @property
+    def is_one_query(self) -> bool:
+        """Whether its SQL can stand in a larger query, with its inputs as CTEs."""
+        script = self.script
+        is_plain = script.is_one_select and script.relations is not None and not script.qualified
+        return is_plain and not (self.is_staged or self.incremental or self.may_read_own_output)
+
+    @property
     def input_names(self) -> list[str]:
         return [each.name for each in self.inputs]
 
