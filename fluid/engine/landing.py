@@ -54,17 +54,23 @@ def landing_for(workspace: Workspace, contract: Contract, expose: Expose) -> Lan
 
 
 def land_rows(execution: Execution, cursor: Cursor, rows: Rows, landing: Landing) -> Landed:
-    expose, table = landing.expose, landing.table
-    if isinstance(table, MemoryTable):
-        kept = table.kept(cursor, rows)
-        if (judged := execution.judged) is not no_check:
-            doubting = replace(
-                execution, judged=lambda it: judged(it) and not kept.plainly_meets(it)
-            )
-            enforce_rules(doubting, cursor, kept.rows.sql, expose, shape=kept.rows.shape)
-        table.hold(kept)
-        return Landed(landing, kept.count)
+    if isinstance(landing.table, MemoryTable):
+        return hold_rows(execution, cursor, rows, landing, {})
     return stage_rows(execution, cursor, rows, landing).land()
+
+
+def hold_rows(
+    execution: Execution, cursor: Cursor, rows: Rows, landing: Landing, arguments: Mapping[str, str]
+) -> Landed:
+    """Land in a table in memory. `arguments` are for the query's parameters."""
+    table = landing.table
+    assert isinstance(table, MemoryTable)
+    kept = table.kept(cursor, rows, arguments)
+    if (judged := execution.judged) is not no_check:
+        doubting = replace(execution, judged=lambda it: judged(it) and not kept.plainly_meets(it))
+        enforce_rules(doubting, cursor, kept.sql, landing.expose, shape=kept.shape)
+    table.hold(kept)
+    return Landed(landing, len(kept.texts))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,10 @@ Such a table is a query of literals, which any sandbox can run. It stands in for
 where the file would give the same rows. Anything else raises `FilesNeeded`.
 """
 
+import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,7 +19,7 @@ from fluid.contract.model import Column, Contract, Expose
 from fluid.core.context import Context
 from fluid.engine.resolved import ResolvedBuild
 from fluid.engine.rules import Check
-from fluid.sql.connection import Cursor, shape_of
+from fluid.sql.connection import Cursor, fetch_all, shape_of
 from fluid.sql.quoting import Rows, Shape, Texts, identifier, literal
 from fluid.stores.base import Description, FileFormat, Table
 from fluid.stores.bindings import Stores
@@ -61,18 +62,31 @@ class FilesNeeded(Exception):
 class Literals:
     """Rows as a query that reads nothing."""
 
-    rows: Rows
-    count: int
+    sql: str
+    shape: Shape
+    texts: Texts
     columns: Sequence[Column]
     format: FileFormat
 
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.sql, shape=self.shape, texts=self.texts)
+
     def plainly_meets(self, check: Check) -> bool:
         """Whether the texts show that the check holds, which saves a query."""
-        names = [name for name, _ in self.rows.shape or ()]
-        if check.kind != "required" or check.column not in names or self.rows.texts is None:
+        names = [name for name, _ in self.shape]
+        if check.kind != "required" or check.column not in names:
             return False
         at = names.index(check.column)
-        return all(row[at] is not None for row in self.rows.texts)
+        return all(row[at] is not None for row in self.texts)
+
+    def as_json(self) -> str:
+        return json.dumps(self.texts)
+
+    def query_of(self, text: str) -> str:
+        cells = enumerate(self.shape, 1)
+        casts = ", ".join(f"#1[{at}]::{kind} AS {identifier(name)}" for at, (name, kind) in cells)
+        return f"""SELECT {casts} FROM unnest(from_json({text}, '[["VARCHAR"]]'))"""
 
 
 @dataclass(frozen=True)
@@ -107,10 +121,10 @@ class MemoryTables(Stores):
             and all(isinstance(table, MemoryTable) and table.rows() for table in tables)
         )
 
-    def views_of(self, build: ResolvedBuild) -> dict[str, Rows]:
+    def views_of(self, build: ResolvedBuild) -> dict[str, Literals]:
         """The rows of each upstream that is held, by the name of its view."""
         held = ((up.view, up.table) for up in build.upstreams if isinstance(up.table, MemoryTable))
-        return {view: rows for view, table in held if (rows := table.rows())}
+        return {view: rows for view, table in held if (rows := table.literals())}
 
     def admit_files(self, sources: Iterable[Path]) -> None:
         """Raise `FilesNeeded` unless each is one file that no table in memory stands in for."""
@@ -132,25 +146,28 @@ class MemoryTable(LocalTable):
     held: dict[str, Literals] = field(repr=False, compare=False)
 
     def rows(self) -> Rows | None:
+        return found.rows if (found := self.literals()) else None
+
+    def literals(self) -> Literals | None:
         """None if nothing was landed in memory. A committed file is then read as it is."""
         found = self.held.get(self._key)
         if found and (found.columns is not self.columns or found.format != self.format):
             raise FilesNeeded
-        return found.rows if found else None
+        return found
 
-    def kept(self, cursor: Cursor, rows: Rows) -> Literals:
+    def kept(self, cursor: Cursor, rows: Rows, arguments: Mapping[str, str]) -> Literals:
         """Run the query, and give its rows as this table's file would give them back."""
         shape = _spelled_out(rows.shape or shape_of(cursor, rows.sql))
         if not _keeps_types(self.format, shape, self.columns):
             raise FilesNeeded
         # What a text file keeps is judged by DuckDB's own spelling of each cell.
         known = rows.texts if self.format == "parquet" else None
-        texts = _texts_of(cursor, rows, shape) if known is None else known
+        texts = _texts_of(cursor, rows, shape, arguments) if known is None else known
         if len(texts) > _MOST_ROWS or not _keeps_cells(self.format, shape, texts):
             raise FilesNeeded
         if len(sql := _query_of(shape, texts)) > _MOST_CHARACTERS:
             raise FilesNeeded
-        return Literals(Rows(sql, shape=shape, texts=texts), len(texts), self.columns, self.format)
+        return Literals(sql, shape, texts, self.columns, self.format)
 
     def hold(self, rows: Literals) -> None:
         self.held[self._key] = rows
@@ -214,12 +231,12 @@ def _keeps_cells(format: FileFormat, shape: Shape, rows: Texts) -> bool:
     )
 
 
-def _texts_of(cursor: Cursor, rows: Rows, shape: Shape) -> Texts:
+def _texts_of(cursor: Cursor, rows: Rows, shape: Shape, arguments: Mapping[str, str]) -> Texts:
     """Run the query, as far as one row more than a table may hold."""
     casts = ", ".join(f"CAST(#{at} AS VARCHAR)" for at in range(1, len(shape) + 1))
     query = f"SELECT {casts} FROM ({rows.sql}\n) LIMIT {_MOST_ROWS + 1}"
     try:
-        return cursor.execute(query).fetchall()
+        return fetch_all(cursor, query, arguments)
     except duckdb.Error as error:
         if fault := rows.diagnose():
             raise fault from error

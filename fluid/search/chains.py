@@ -25,7 +25,7 @@ from fluid.sql.clauses import with_rounding_nudged, with_ties_broken
 from fluid.sql.connection import Cursor, shape_of
 from fluid.sql.facts import Facts, facts_of
 from fluid.sql.quoting import Rows, Shape
-from fluid.sql.sandbox import definition, over_ctes
+from fluid.sql.sandbox import definition, over_parameters
 from fluid.sql.statements import Script, Statement, reads_clock, tokens_of
 from fluid.sql.tree import SqlTree
 
@@ -68,20 +68,20 @@ class Step:
 
     def run(self, views: Mapping[str, Result], given: Input) -> dict[str, Result]:
         """At the clock of `given`, and varied as it asks. An input that `views` lacks is a file."""
-        sources = {name: rows.as_sql() for name, rows in views.items()}
         shapes = tuple((name, rows.columns, rows.types) for name, rows in views.items())
         stages = tuple(_varied(stage, given) for stage in self.build.stages)
         if stages != self.build.stages:
             build, kind = replace(self.build, stages=stages), (shapes, given.repeat, given.nudge)
-            varied = self._run(build, sources, given.now, kind)
+            varied = self._run(build, views, given.now, kind)
             # The rewriting may not bind, and renames a column that has no alias.
             if all(rows.columns == self._columns.get(name) for name, rows in varied.items()):
                 return varied
         if given.repeat:
-            return self._run(self.build, sources, given.now, shapes)
-        key = repr((sources, self.build.script.reads_clock and given.now))
+            return self._run(self.build, views, given.now, shapes)
+        cells = [rows.as_json() for rows in views.values()]
+        key = repr((shapes, cells, self.build.script.reads_clock and given.now))
         if key not in self._results:
-            landed = self._run(self.build, sources, given.now, shapes)
+            landed = self._run(self.build, views, given.now, shapes)
             self._columns |= {name: rows.columns for name, rows in landed.items() if rows.columns}
             self._results = dict([*list(self._results.items())[-_RESULTS_KEPT:], (key, landed)])
         return self._results[key]
@@ -89,7 +89,7 @@ class Step:
     def _run(
         self,
         build: SqlBuild,
-        sources: Mapping[str, str],
+        views: Mapping[str, Result],
         now: datetime,
         kind: Hashable = None,
         earlier: Result | None = None,
@@ -97,23 +97,14 @@ class Step:
         """It may take a shortcut that an earlier run of its `kind` found: same SQL, same shapes."""
         frozen = None if build.script.clock_escape else now.replace(tzinfo=UTC)
         site = replace(self.site, context=replace(self.site.context, frozen_time=frozen))
-        files = tuple(each for each in build.inputs if each.name not in sources)
+        files = tuple(each for each in build.inputs if each.name not in views)
+        alone = replace(build, upstreams=(), inputs=files)
         try:
-            with (
-                bounded(site.context, "the SQL", build.script.query.location, site.staging),
-                opened(replace(build, upstreams=(), inputs=files), site) as (cursor, diagnose),
-            ):
+            with bounded(site.context, "the SQL", build.script.query.location, site.staging):
                 shortcut = self._shortcuts.get(kind)
-                if shortcut and (result := shortcut.result(cursor, sources)):
+                if shortcut and (result := shortcut.result(alone, site, views)):
                     return {self.table_of(build.landings[0]): result}
-                for name, sql in sources.items():
-                    cursor.execute(definition(build.script, name, sql, "TABLE"))
-                if earlier:
-                    cursor.execute(f"CREATE OR REPLACE TEMP VIEW {THIS} AS {earlier.as_sql()}")
-                landed = {
-                    self.table_of(landing): self._landed(site, cursor, landing, rows, query, kind)
-                    for landing, rows, query in results(build, cursor, diagnose)
-                }
+                landed = self._run_in_steps(alone, site, views, kind, earlier)
         except FluidError as error:
             findings = tuple(error.as_findings())
             reason = "; ".join(finding.message for finding in findings)
@@ -121,16 +112,34 @@ class Step:
             failure = Result(error=reason, is_runaway=is_runaway, findings=findings)
             return {self.table_of(landing): failure for landing in build.landings}
         if build.incremental and earlier is None and site.judged is not no_check:
-            return {name: self._twice(build, sources, now, rows) for name, rows in landed.items()}
+            return {name: self._twice(build, views, now, rows) for name, rows in landed.items()}
         return landed
 
+    def _run_in_steps(
+        self,
+        build: SqlBuild,
+        site: Execution,
+        views: Mapping[str, Result],
+        kind: Hashable,
+        earlier: Result | None,
+    ) -> dict[str, Result]:
+        with opened(build, site) as (cursor, diagnose):
+            for name, view in views.items():
+                cursor.execute(definition(build.script, name, view.as_sql(), "TABLE"))
+            if earlier:
+                cursor.execute(f"CREATE OR REPLACE TEMP VIEW {THIS} AS {earlier.as_sql()}")
+            return {
+                self.table_of(landing): self._landed(site, cursor, landing, rows, query, kind)
+                for landing, rows, query in results(build, cursor, diagnose)
+            }
+
     def _twice(
-        self, build: SqlBuild, sources: Mapping[str, str], now: datetime, first: Result
+        self, build: SqlBuild, views: Mapping[str, Result], now: datetime, first: Result
     ) -> Result:
         """An incremental build may be retried, so on the same rows it must change nothing."""
         if first.findings or not first.rows:
             return first
-        [second] = self._run(build, sources, now, earlier=first).values()
+        [second] = self._run(build, views, now, earlier=first).values()
         is_merge = build.incremental and build.incremental.key
         kept = set(map(repr, first.rows if is_merge else ()))
         if second.error is not None:
@@ -167,12 +176,12 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class _Shortcut:
-    """A build's inputs, query, casts and rules as one statement, which takes a third of the time.
+    """A build's inputs, query, casts and rules as one statement, which is planned only once.
 
     It only tells that all went well. Whatever fails or breaks a rule is run again the usual way.
     """
 
-    query: Statement
+    sql: str
     shape: Shape
 
     @classmethod
@@ -187,15 +196,19 @@ class _Shortcut:
             # QUALIFY, since a check of a key has a window in it.
             test = f"CASE WHEN {' OR '.join(offences)} THEN error('') ELSE row_number() OVER () END"
             typed = f"FROM ({typed}) QUALIFY {test} > 0"
-        return cls(replace(query, sql=typed), shape) if casts.endswith("FROM ") else None
+        return cls(typed, shape) if casts.endswith("FROM ") else None
 
-    def result(self, cursor: Cursor, sources: Mapping[str, str]) -> Result | None:
-        try:
-            return fetched(cursor, over_ctes(self.query, sources, materialized=True), self.shape)
-        except duckdb.InterruptException:
-            raise
-        except duckdb.Error:
-            return None
+    def result(
+        self, build: SqlBuild, site: Execution, views: Mapping[str, Result]
+    ) -> Result | None:
+        sql, arguments = over_parameters(self.sql, views)
+        with opened(build, site, only_selects=True) as (cursor, _):
+            try:
+                return fetched(cursor, sql, self.shape, arguments)
+            except duckdb.InterruptException:
+                raise
+            except duckdb.Error:
+                return None
 
 
 class Feed(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -12,7 +12,7 @@ from typing import Any
 from fluid.core.errors import Finding
 from fluid.search.domains import Input, Row
 from fluid.search.values import moment_from, text_of
-from fluid.sql.connection import Cursor, shape_of
+from fluid.sql.connection import Cursor, fetch_all, shape_of
 from fluid.sql.quoting import Shape, literal
 
 _TOLERANCE = 1e-9
@@ -43,9 +43,14 @@ class Result:
     def as_sql(self) -> str:
         """A query of these rows, in which a cell that its type cannot hold is NULL."""
         # One JSON literal, since one for each cell takes longer to parse than a build to run.
+        return self.query_of(literal(self.as_json()))
+
+    def as_json(self) -> str:
+        return json.dumps(self.records(), default=text_of)
+
+    def query_of(self, text: str) -> str:
         types = literal(json.dumps([dict(zip(self.columns, self.types, strict=True))]))
-        cells = literal(json.dumps(self.records(), default=text_of))
-        return f"SELECT unnest(from_json({cells}, {types}), max_depth := 2)"
+        return f"SELECT unnest(from_json({text}, {types}), max_depth := 2)"
 
     def only(self, columns: Sequence[str]) -> "Result":
         """With just these columns, which match in any case."""
@@ -67,7 +72,9 @@ Version = Callable[[Input], Result]
 """A query, a product or a chain of them. A failure of its SQL is a result too."""
 
 
-def fetched(cursor: Cursor, sql: str, shape: Shape | None = None) -> Result:
+def fetched(
+    cursor: Cursor, sql: str, shape: Shape | None = None, arguments: Mapping[str, str] | None = None
+) -> Result:
     """The rows of a query. With its shape given it is bound only once."""
     names, types = zip(*(shape or shape_of(cursor, sql)), strict=True)
     if any("WITH TIME ZONE" in kind for kind in types):
@@ -75,7 +82,7 @@ def fetched(cursor: Cursor, sql: str, shape: Shape | None = None) -> Result:
         plain = (kind.replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMP") for kind in types)
         cells = (f"CAST(#{at} AS {kind})" for at, kind in enumerate(plain, 1))
         sql = f"SELECT {', '.join(cells)} FROM ({sql})"
-    rows = cursor.execute(sql).fetchall()
+    rows = fetch_all(cursor, sql, arguments or {})
     if "JSON" in types:
         rows = [
             tuple(

@@ -5,10 +5,11 @@ import re
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -35,7 +36,14 @@ def interrupting(work: Interruptible) -> AbstractContextManager[None]:
 @contextmanager
 def interruptible(cursor: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
     """Ctrl-C stops this cursor's query, and comes out as `KeyboardInterrupt`. Closes the cursor."""
-    with cursor, interrupting(cursor):
+    with cursor, interruptible_in_use(cursor):
+        yield cursor
+
+
+@contextmanager
+def interruptible_in_use(cursor: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
+    """The same, for a cursor that stays open."""
+    with interrupting(cursor):
         try:
             yield cursor
         except RuntimeError as error:
@@ -167,11 +175,31 @@ def parser_cursor(limits: Limits | None = None) -> Cursor:
     return _lasting[0].cursor()
 
 
-def shape_of(cursor: Cursor, sql: str) -> list[tuple[str, str]]:
+def shape_of(
+    cursor: Cursor, sql: str, arguments: Mapping[str, str] | None = None
+) -> list[tuple[str, str]]:
     """The name and DuckDB type of each column of a query, which is bound but not run."""
     # Without the limit DuckDB starts to run it, which draws on sequences and does the work twice.
-    relation = cursor.sql(f"FROM ({sql}\n) LIMIT 0")
+    relation = cursor.sql(f"FROM ({sql}\n) LIMIT 0", params=arguments or None)
     return list(zip(relation.columns, map(str, relation.types), strict=True))
+
+
+_prepared: WeakKeyDictionary[Cursor, dict[str, str]] = WeakKeyDictionary()
+
+
+def fetch_all(cursor: Cursor, sql: str, arguments: Mapping[str, str]) -> list[tuple[Any, ...]]:
+    """The rows of a query, given a text for each of its named parameters.
+
+    The cursor keeps the plan, which on a few rows takes longer to make than to run.
+    """
+    if not arguments:
+        return cursor.execute(sql).fetchall()
+    names = _prepared.setdefault(cursor, {})
+    if sql not in names:
+        cursor.execute(f"PREPARE fluid_{len(names)} AS {sql}")
+        names[sql] = f"fluid_{len(names)}"
+    values = ", ".join(f"{name} := {literal(text)}" for name, text in arguments.items())
+    return cursor.execute(f"EXECUTE {names[sql]}({values})").fetchall()
 
 
 def may_quote_cell(error: BaseException | None) -> bool:

@@ -9,12 +9,20 @@ from contextlib import ExitStack, chdir, contextmanager
 from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
+from typing import Protocol
 
 import duckdb
 
 from fluid.core.context import Context
 from fluid.core.errors import FluidError
-from fluid.sql.connection import Cursor, Limits, interruptible, lasting_instance, new_instance
+from fluid.sql.connection import (
+    Cursor,
+    Limits,
+    interruptible,
+    interruptible_in_use,
+    lasting_instance,
+    new_instance,
+)
 from fluid.sql.errors import SandboxError, SqlError
 from fluid.sql.quoting import identifier, literal
 from fluid.sql.statements import Script, Statement, freeze
@@ -61,10 +69,12 @@ def sandbox(
     files: Sequence[Path] = (),
     *,
     watched: bool = False,
+    only_selects: bool = False,
 ) -> Iterator[Cursor]:
     """A cursor that reads only these folders and files, and leaves nothing for the next.
 
-    One that is `watched` can tell its `files_opened`.
+    One that is `watched` can tell its `files_opened`. A caller that `only_selects` defines nothing,
+    and so may get the cursor that ran this script before, with the plans that it has made.
     """
     # A row file or a glob may stand among the folders, and DuckDB lists those apart.
     files = [*files, *filterfalse(Path.is_dir, folders)]
@@ -75,9 +85,13 @@ def sandbox(
         if watched or script.qualified or not script.is_one_select:
             instance = stack.enter_context(new_instance(limits))
             _lock(instance, *paths, watched=watched)
+            opened = interruptible(instance.cursor())
+        # A plan would keep the time, or the columns of a file, as they were.
+        elif only_selects and not (script.reads_clock or script.files or script.hides_files):
+            opened = interruptible_in_use(_kept_cursor(_shared(*paths, limits), script.query.sql))
         else:
-            instance = _shared(*paths, limits)
-        cursor = stack.enter_context(interruptible(instance.cursor()))
+            opened = interruptible(_shared(*paths, limits).cursor())
+        cursor = stack.enter_context(opened)
         stack.enter_context(_directory_lock)
         stack.enter_context(chdir(directory))
         if context.frozen_time and script.reads_clock:
@@ -100,12 +114,26 @@ def definition(script: Script, name: str, rows: str, kind: str = "VIEW") -> str:
     return f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE {kind} {schema}.{table} AS {rows}"
 
 
-def over_ctes(query: Statement, views: Mapping[str, str], *, materialized: bool) -> str:
-    """The query, with the rows of each view as a CTE. One statement costs half of several."""
-    how = "MATERIALIZED" if materialized else "NOT MATERIALIZED"
-    ctes = ", ".join(f"{identifier(name)} AS {how} ({sql})" for name, sql in views.items())
-    rows = f"FROM (\n{query.sql.rstrip(';')}\n)"
-    return f"WITH {ctes} {rows}" if ctes else rows
+class JsonRows(Protocol):
+    """Rows that a query can take as one parameter."""
+
+    def as_json(self) -> str: ...
+
+    def query_of(self, text: str) -> str:
+        """A query of the rows, given SQL for the text of `as_json`."""
+
+
+def over_parameters(query: str, views: Mapping[str, JsonRows]) -> tuple[str, dict[str, str]]:
+    """One statement with each view as a CTE, which is the same for any rows, and its arguments."""
+    # By name, since a `$1` in the query must stay an error.
+    parameters = {f"fluid_rows_{at}": view for at, view in enumerate(views)}
+    ctes = ", ".join(
+        f"{identifier(view)} AS MATERIALIZED ({views[view].query_of(f'${name}::VARCHAR')})"
+        for name, view in parameters.items()
+    )
+    rows = f"FROM (\n{query.rstrip(';')}\n)"
+    arguments = {name: views[view].as_json() for name, view in parameters.items()}
+    return f"WITH {ctes} {rows}" if ctes else rows, arguments
 
 
 def define_result(cursor: Cursor, script: Script) -> str:
@@ -173,6 +201,11 @@ def _shared(folders: tuple[str, ...], files: tuple[str, ...], limits: Limits) ->
     instance = lasting_instance(limits)
     _lock(instance, folders, files, watched=False)
     return instance
+
+
+@lru_cache(maxsize=32)
+def _kept_cursor(instance: Cursor, sql: str) -> Cursor:
+    return instance.cursor()
 
 
 def _lock(instance: Cursor, folders: Sequence[str], files: Sequence[str], *, watched: bool) -> None:

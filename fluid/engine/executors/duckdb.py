@@ -1,6 +1,6 @@
 """Run SQL in DuckDB: a view for each input, the query, and its result cast as declared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,7 @@ from fluid.core.errors import FluidError, Location
 from fluid.engine.confinement import confine, row_files
 from fluid.engine.errors import ContractViolationError, InputNotFoundError
 from fluid.engine.increments import diagnosing, land_increment, load_earlier, on_one_state
-from fluid.engine.landing import enforce, land_rows, reads_own_output, scan
+from fluid.engine.landing import enforce, hold_rows, land_rows, reads_own_output, scan
 from fluid.engine.memory import MemoryTables
 from fluid.engine.resolved import Execution, Landed, Landing, Upstream
 from fluid.engine.rules.verdicts import sensitive_columns
@@ -31,7 +31,7 @@ from fluid.sql.sandbox import (
     definition,
     explained,
     files_opened,
-    over_ctes,
+    over_parameters,
     sandbox,
     store_result,
 )
@@ -43,8 +43,8 @@ __all__ = ["SandboxedBuild", "as_declared", "execute", "opened", "resolve", "res
 
 SandboxedBuild = SqlBuild
 
-_SHAPES: dict[tuple[str, str], Shape] = {}
-"""Of each query that has run in memory, by its text and the shapes of its inputs."""
+_SHAPES: dict[str, Shape] = {}
+"""Of each statement that has run in memory. Its text has the types of all that it reads."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,18 +83,22 @@ def _in_one_statement(build: SqlBuild, execution: Execution) -> Landed | None:
     tables, query = execution.context.tables, build.script.query
     if not (isinstance(tables, MemoryTables) and tables.holds_all(build) and build.is_one_query):
         return None
-    views = tables.views_of(build)
-    sql = over_ctes(query, {name: rows.sql for name, rows in views.items()}, materialized=False)
-    key = query.sql, repr([(name, rows.shape) for name, rows in views.items()])
-    with sandbox(execution.context, build.script, build.directory, build.home) as cursor:
-        if key not in _SHAPES:
-            try:
-                _SHAPES[key] = shape_of(cursor, sql)
-            except duckdb.Error:
-                return None
-        [landing], result = build.landings, Rows(sql, shape=_SHAPES[key])
+    [landing], (sql, arguments) = build.landings, over_parameters(query.sql, tables.views_of(build))
+    place = build.directory, build.home
+    with sandbox(execution.context, build.script, *place, only_selects=True) as cursor:
+        try:
+            result = _with_shape(cursor, Rows(sql), arguments)
+        except duckdb.Error:
+            return None
         with as_declared(execution, cursor, result, landing.expose, query) as rows:
-            return land_rows(execution, cursor, rows, landing)
+            rows = _with_shape(cursor, rows, arguments)
+            return hold_rows(execution, cursor, rows, landing, arguments)
+
+
+def _with_shape(cursor: Cursor, rows: Rows, arguments: Mapping[str, str]) -> Rows:
+    if rows.shape is None and rows.sql not in _SHAPES:
+        _SHAPES[rows.sql] = shape_of(cursor, rows.sql, arguments)
+    return Rows(rows.sql, shape=rows.shape or _SHAPES[rows.sql])
 
 
 def _made_of_sensitive(build: SqlBuild) -> set[str]:
@@ -186,11 +190,11 @@ def as_declared(
 
 @contextmanager
 def opened(
-    build: SqlBuild, execution: Execution
+    build: SqlBuild, execution: Execution, *, only_selects: bool = False
 ) -> Iterator[tuple[Cursor, Callable[[], FluidError | None]]]:
     """A cursor that has the views, and a way to find the input cell that failed a query.
 
-    An incremental build's `this` is there, and is empty.
+    An incremental build's `this` is there, and is empty. `only_selects` is as for `sandbox`.
     """
     views = [_upstream_view(execution, upstream) for upstream in build.upstreams]
     is_sensitive = _is_sensitive(build, execution)
@@ -200,8 +204,9 @@ def opened(
         row_files(build.directory / name.removeprefix("file://"))
     outside = _files_outside_home(build, views)
     context, watched = execution.context, build.may_read_own_output
+    place, only_selects = (build.directory, build.home, outside), only_selects and not views
     with sandbox(
-        context, build.script, build.directory, build.home, outside, watched=watched
+        context, build.script, *place, watched=watched, only_selects=only_selects
     ) as cursor:
         if build.incremental:
             cursor.execute(f"CREATE TEMP VIEW {THIS} AS {no_rows_of(build.landings[0].expose)}")
