@@ -86,7 +86,8 @@ class Literals:
     def query_of(self, text: str) -> str:
         cells = enumerate(self.shape, 1)
         casts = ", ".join(f"#1[{at}]::{kind} AS {identifier(name)}" for at, (name, kind) in cells)
-        return f"""SELECT {casts} FROM unnest(from_json({text}, '[["VARCHAR"]]'))"""
+        # As a table function, `unnest` would be planned again for each argument.
+        return f"""SELECT {casts} FROM (SELECT unnest(from_json({text}, '[["VARCHAR"]]')))"""
 
 
 @dataclass(frozen=True)

@@ -153,21 +153,23 @@ def run_build(
     announce(context, resolved)
     began = time.monotonic()
     subject = f"build {resolved.build.id!r} of {resolved.contract.id}"
+    # In memory no code runs, so no table is in quarantine, and there is no run to look back on.
+    is_lasting = not isinstance(context.tables, MemoryTables)
     with (
         _executing(context, resolved, judged) as execution,
-        nullcontext()
-        if isinstance(context.tables, MemoryTables)
-        else recording(context, resolved.contract, resolved.build, execution.run),
+        recording(context, resolved.contract, resolved.build, execution.run)
+        if is_lasting
+        else nullcontext(),
         bounded(context, subject, resolved.build.node.location, execution.staging),
     ):
-        for upstream in resolved.upstreams:
+        for upstream in resolved.upstreams if is_lasting else ():
             refuse_quarantined(context, upstream)
         sensitive = (name for each in resolved.exposes_read for name in sensitive_columns(each))
         keys = partial(reference_checks, context, resolved.references, execution.staging)
         results = executor_of(resolved.build).execute(
             resolved, replace(execution, sensitive_inputs=frozenset(sensitive), key_checks=keys)
         )
-        for landed in results:
+        for landed in results if is_lasting else ():
             Quarantine(resolved.contract, landed.landing.table).lift()
         execution.run.streams = execution.run.streams or [
             StreamRecord(each.landing.expose.id, "succeeded", each.rows) for each in results

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fluid.contract.model import Build, Consume, Contract, Expose, refuse_errors
 from fluid.core.context import Context
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
 
 Rewrite = Callable[[ResolvedBuild], ResolvedBuild]
 
+_Part = TypeVar("_Part")
+_Found = TypeVar("_Found")
+
 
 class Refresh(NamedTuple):
     reason: str | None
@@ -47,7 +51,7 @@ class Session:
     """Builds in one workspace, whose context says where the tables are.
 
     A `where` is the place that asked for the work, for errors in the request. A subclass may
-    override the last five methods, to act before a table, a file or a contract is used.
+    override the last six methods, to act before a table, a file or a contract is used.
     """
 
     def __init__(
@@ -88,7 +92,7 @@ class Session:
         return isinstance(self.context.tables, MemoryTables)
 
     def table(self, contract: Contract, expose: Expose) -> Table:
-        return open_table(self.context, contract, expose)
+        return self.once(partial(open_table, self.context, contract), expose, "table")
 
     def relax_rules(self, *, of_rows: bool) -> None:
         """For few rows: judge only the rules on single rows, or with `of_rows` false, none.
@@ -106,7 +110,7 @@ class Session:
     # Building.
 
     def resolve(self, contract: Contract, build: Build) -> ResolvedBuild:
-        resolved = resolve_build(self.workspace, contract, build)
+        resolved = self.once(partial(resolve_build, self.workspace, contract), build, "build")
         return self._rewrite(resolved) if self._rewrite else resolved
 
     def run(self, resolved: ResolvedBuild) -> list[Landed]:
@@ -222,7 +226,7 @@ class Session:
         from fluid.engine.given import land_given
 
         with blaming(contract.id):
-            landing = self._landing_of_given(contract, expose)
+            landing = self.once(partial(self._landing_of_given, contract), expose, "landing")
         self.prepare(landing.table, where)
         self.before_giving(contract, landing)
         broken = land_given(self.context, landing, rows, self.scratch)
@@ -339,6 +343,10 @@ class Session:
         return [each.as_finding(expose) for each in found if not each.passed]
 
     # What a subclass may override.
+
+    def once(self, resolve: Callable[[_Part], _Found], part: _Part, name: str) -> _Found:
+        """Resolve a part of a contract. The answer holds for as long as no file changes."""
+        return resolve(part)
 
     def prepare(self, table: Table, where: Location | None) -> None:
         """Called before a table is read or given."""

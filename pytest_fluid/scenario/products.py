@@ -32,17 +32,17 @@ class Products:
         self.copy = copy
         self._origin = origin
         self._surroundings = surroundings
-        self._present: set[Path] = set()
+        self.present: frozenset[Path] = frozenset()
         self._is_whole = False
         self.workspace = Workspace(context, context.directory, [])
 
     def bring(self, files: Iterable[Path]) -> None:
         """Make these contracts of the origin, and all that they need, part of the copy."""
         needed = {each for file in files for each in self._origin.needs(file, self.env)}
-        if new := needed - self._present:
+        if new := needed - self.present:
             self.copy.bring(self._origin, new)
-            self._present |= new
-            self.workspace = self.copy.workspace(self.context, self._present)
+            self.present |= new
+            self.workspace = self.copy.workspace(self.context, self.present)
             # Under any env, SQL may name the file that a local build left.
             unswept = {(file, env) for file in new for env in (self.env, "local")} - self.copy.swept
             if unswept:
@@ -117,7 +117,7 @@ class Products:
             named.update(local_files(origin.workspace, file, self.env, landed=False))
         landed = {
             output
-            for file in self._present
+            for file in self.present
             for env in {self.env, "local"}
             for output in local_files(origin.workspace, file, env, landed=True)
         }

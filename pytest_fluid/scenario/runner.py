@@ -19,7 +19,6 @@ from fluid.api import (
     FluidError,
     Given,
     Location,
-    MemoryTables,
     NoRows,
     Project,
     Rewrite,
@@ -199,7 +198,7 @@ class CaseRunner:
             frozen_time=self.setup.now,
             loopback_only=True,
             may_run_code=resources.settings.run_code,
-            tables=MemoryTables() if in_memory else Stores(),
+            tables=resources.copy.empty_memory() if in_memory else Stores(),
             bounds=Bounds(
                 min(seconds, _SECONDS_IN_MEMORY) if in_memory else seconds,
                 resources.settings.build_megabytes,

@@ -1,9 +1,11 @@
 """The session of one test, which works in its copy and on the emulators, and its `given` steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from fluid.api import (
     Contract,
@@ -26,6 +28,9 @@ from fluid.api import (
 from pytest_fluid.scenario.environment import Surroundings
 from pytest_fluid.scenario.products import Products, expose_named
 
+_Part = TypeVar("_Part")
+_Found = TypeVar("_Found")
+
 
 class CaseSession(Session):
     def __init__(
@@ -41,8 +46,22 @@ class CaseSession(Session):
         """It grows by the products that the test names."""
         return self._products.workspace
 
+    def once(self, resolve: Callable[[_Part], _Found], part: _Part, name: str) -> _Found:
+        """Cases in memory change no file, so those that see the same products share each answer."""
+        if not self.is_in_memory or self.stand_ins:
+            return resolve(part)
+        answers, key = self._products.copy.answers, (self._products.present, id(part), name)
+        if key not in answers:
+            # With the part itself, so that its id stays its own.
+            answers[key] = part, resolve(part)
+        found: _Found = answers[key][1]
+        return found
+
     def prepare(self, table: Table, where: Location | None) -> None:
-        self._products.prepare(table, where)
+        if table.local_file:
+            self.once(partial(self._products.prepare, where=where), table, "prepared")
+        else:
+            self._products.prepare(table, where)
 
     def may_use(self, file: Path) -> bool:
         return self._products.holds(file)

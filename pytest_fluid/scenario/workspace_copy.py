@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fluid.api import (
     OUTPUT_FOLDERS,
@@ -18,6 +19,9 @@ from fluid.api import (
     Project,
     Workspace,
 )
+
+if TYPE_CHECKING:
+    from fluid.api import MemoryTables
 
 UPSTREAM_ROOTS = "FLUID_UPSTREAM_CONTRACTS"
 
@@ -37,6 +41,9 @@ class Copy:
         self._written: set[Path] = set()
         self._link_targets: list[Path] = []
         self._snapshot: Workspace | None = None
+        self._memory: MemoryTables | None = None
+        self.answers: dict[Hashable, Any] = {}
+        """What cases in memory have resolved since a test could last change a file."""
         self.swept: set[tuple[Path, str]] = set()
         """The contracts, each with an env, whose landed outputs were copied and then removed."""
 
@@ -47,7 +54,7 @@ class Copy:
                 _remove(path)
         else:
             _remove(self.folder)
-            self._origin, self._snapshot = origin, None
+            self._origin, self._snapshot, self.answers = origin, None, {}
             self._copied, self.swept, self._link_targets = set(), set(), []
             self._common = Path(os.path.commonpath([root.parent for root in origin.roots]))
             if not origin.workspace.is_declared:
@@ -56,6 +63,15 @@ class Copy:
             for root in origin.roots:
                 self._copy_tree(root, {*origin.products, *origin.left_out} - {root}, origin)
         self._written.clear()
+
+    def empty_memory(self) -> "MemoryTables":
+        """The same for every case, since the builds in `answers` have its tables."""
+        from fluid.api import MemoryTables
+
+        self._memory = self._memory or MemoryTables()
+        self._memory.held.clear()
+        self._memory.inputs.clear()
+        return self._memory
 
     def of(self, original: Path) -> Path:
         return self.folder / original.relative_to(self._common)

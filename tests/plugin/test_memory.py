@@ -233,3 +233,22 @@ def test_a_failure_is_reported_from_files(chain, play):
     (on_files, _), (report, rest) = (each.split("The test's copy is kept in") for each in reports)
     assert report == on_files
     assert (Path(rest.split()[0]) / "gold.total/out/total.parquet").is_file()
+
+
+def test_cases_that_share_a_plan_share_no_rows_clock_or_edit(project, play, in_memory):
+    add_copy(project, "dated", "id BIGINT", "SELECT id + year(now()) AS id FROM dated_in")
+    add_copy(project, "plain", "id BIGINT", "SELECT id + 0 AS id FROM plain_in")
+    add_copy(project, "marked", "id BIGINT", "SELECT id FROM marked_in WHERE $1 IS NOT NULL")
+    edit = "{edit: to.plain/contract.fluid.yaml, replace: {old: + 0, new: + 5}}"
+    given, expect = "{given: {in.plain_in: [{id: 1}]}}", "{expect: {to.plain: [{id: 6}]}}"
+    cases = {
+        "then": f"now: 2020-01-01, {copied('dated', '[{id: 1}]', '[{id: 2021}]')}",
+        "later": f"now: 2030-01-01, {copied('dated', '[{id: 1}]', '[{id: 2031}]')}",
+        "two": copied("plain", "[{id: 1}, {id: 2}]", "[{id: 1}, {id: 2}]"),
+        "edited": f"steps: [{edit}, {given}, {{build: to.plain}}, {expect}]",
+        "one": copied("plain", "[{id: 3}]", "[{id: 3}]"),
+        "none": copied("plain", "[]", "[]"),
+    }
+    marked = {"marked": (copied("marked", "[{id: 1}]", "[{id: 1}]"), "failed: could not be built")}
+    play({name: (case, "passed") for name, case in cases.items()} | marked)
+    assert in_memory() == [f"{name}[local]" for name in cases if name != "edited"]
