@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -85,8 +85,7 @@ class Origin:
     """The overlay's path from the contract's folder."""
 
 
-@dataclass(frozen=True, slots=True)
-class Manifest:
+class Manifest(NamedTuple):
     hashes: Mapping[str, str]
     digest: str
     origin: Origin | None = None
@@ -181,8 +180,7 @@ _MAX_MEMBER_BYTES = 64 * _MIB
 _MAX_UNPACKED_BYTES = 256 * _MIB
 
 
-@dataclass(frozen=True, slots=True)
-class Bundle:
+class Bundle(NamedTuple):
     file: Path
     manifest: Manifest
     contract: Node

@@ -1,7 +1,6 @@
 """Foreign keys, as a column's labels `foreign_key_table` and `foreign_key_column` declare them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from fluid.contract.model import Column, Contract, Expose
@@ -21,8 +20,7 @@ class Target(NamedTuple):
         return f"{self.contract.id}/{self.expose.id}.{self.column}"
 
 
-@dataclass(frozen=True, slots=True)
-class ForeignKey:
+class ForeignKey(NamedTuple):
     column: Column
     table: str
     """A product, `product/expose`, or an expose's id."""

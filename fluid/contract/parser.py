@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -27,8 +27,7 @@ MERGE = object()
 """The value of YAML's `<<` key."""
 
 
-@dataclass(frozen=True, slots=True)
-class RepeatedKey:
+class RepeatedKey(NamedTuple):
     """A key written twice in one map. The last value is the one kept."""
 
     name: str
@@ -36,8 +35,7 @@ class RepeatedKey:
     last: Location
 
 
-@dataclass(frozen=True, slots=True)
-class Subtree:
+class Subtree(NamedTuple):
     """A finished node, with what it costs each time that an alias repeats it."""
 
     node: Node
@@ -393,8 +391,7 @@ MAX_BYTES = 5 * 1024 * 1024
 DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(NamedTuple):
     root: Node
     """An empty file is an empty map."""
     repeated_keys: tuple[RepeatedKey, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fluid.core.errors import FluidError, Location
 
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 Level = Literal["progress", "info", "warning", "error"]
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """A line of progress, or a log line whose `name` scripts can match."""
 
     level: Level
@@ -66,8 +65,7 @@ def redact(text: str, variables: Mapping[str, str]) -> str:
 # The run context: all that library code knows of the process around it.
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
+class Bounds(NamedTuple):
     """What one build may take before it is stopped."""
 
     seconds: float

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import duckdb
 
@@ -330,8 +330,7 @@ def _staged(execution: Execution, cursor: Cursor, sql: str) -> tuple[Path, int]:
     return file, write_rows(cursor, Rows(sql), "parquet", file)
 
 
-@dataclass(frozen=True, slots=True)
-class _Commit:
+class _Commit(NamedTuple):
     execution: Execution
     cursor: Cursor
     landing: Landing

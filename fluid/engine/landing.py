@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import NamedTuple
 
 import duckdb
 
@@ -173,8 +174,7 @@ def _is_project_file(file: Path, contract: Contract) -> bool:
 # Looking at the rows that a table holds, without building anything.
 
 
-@dataclass(frozen=True, slots=True)
-class Scan:
+class Scan(NamedTuple):
     files: list[Path]
     """Those that a sandbox must be allowed to read."""
     rows: Callable[[Cursor], Rows]

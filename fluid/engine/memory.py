@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import duckdb
 
@@ -58,8 +58,7 @@ class FilesNeeded(Exception):
     """Only real files can settle this, so the work must start again on them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Literals:
+class Literals(NamedTuple):
     """Rows as a query that reads nothing."""
 
     sql: str

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from fluid.contract.foreign_keys import ForeignKey, Target
 from fluid.contract.model import Build, Consume, Contract, Expose
@@ -55,8 +56,7 @@ class Reference:
     """The rows to judge are added to those that landed before."""
 
 
-@dataclass(frozen=True, slots=True)
-class Landed:
+class Landed(NamedTuple):
     landing: Landing
     rows: int
 

@@ -1,9 +1,9 @@
 """Plans: what applying a contract would do, sealed by a digest and verified before `apply`."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fluid.bundle import as_json
 from fluid.contract.digest import digest_of_node
@@ -122,8 +122,7 @@ def _action(
 _PLAN_AGAIN = "Run `fluid plan` again."
 
 
-@dataclass(frozen=True, slots=True)
-class PlanRequest:
+class PlanRequest(NamedTuple):
     """What the command line says about the plan that it applies."""
 
     mode: str

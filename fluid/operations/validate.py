@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from fluid.contract.loader import Document
@@ -94,8 +95,7 @@ def _fluid_files(root: Path) -> Iterator[Path]:
 _PRODUCT_DEPTH = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Versions:
+class Versions(NamedTuple):
     """Which schema to hold a contract to, if not its own, and which versions to accept."""
 
     schema: str | None = None

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
+from typing import NamedTuple
 
 from fluid.contract.model import Column
 from fluid.contract.types import Family
@@ -84,14 +85,12 @@ _MINIFIED = r"""regexp_replace(t, '("(?:[^"\\]|\\.)*")|\s+', '\1', 'g')"""
 _ISO_DURATION = r"P(\d+Y)?(\d+M)?(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?"
 
 
-@dataclass(frozen=True, slots=True)
-class Spelling:
-    numbers: NumberSpelling = NumberSpelling()  # noqa: RUF009 - frozen
-    dates: DateSpelling = DateSpelling()  # noqa: RUF009 - frozen
+class Spelling(NamedTuple):
+    numbers: NumberSpelling = NumberSpelling()
+    dates: DateSpelling = DateSpelling()
 
 
-@dataclass(frozen=True, slots=True)
-class Cast:
+class Cast(NamedTuple):
     """Most cells are spelled as DuckDB spells them. Only the others pay for the careful cast."""
 
     quick: str

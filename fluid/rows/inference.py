@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -168,8 +167,7 @@ def _is_changed(cursor: Cursor, query: str, name: str, kind: str, merged: str) -
 # Several files as one table: a type that the contract leaves open must suit all their rows.
 
 
-@dataclass(frozen=True, slots=True)
-class Surveyed:
+class Surveyed(NamedTuple):
     scan: Scan
     spellings: Mapping[Field, Spelling]
 

@@ -1,6 +1,6 @@
 """Numbers and dates as people spell them, parsed in SQL. Each expression is NULL, never a guess."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fluid.sql.quoting import literal
 
@@ -30,8 +30,7 @@ _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+"
 _NAMED_MONTH = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
 
 
-@dataclass(frozen=True, slots=True)
-class DateSpelling:
+class DateSpelling(NamedTuple):
     order: str | None = None
     """Whether `01/02/2026` has the "day" or the "month" first, if other dates say."""
     dateformat: str | None = None
@@ -105,8 +104,7 @@ DOT_OR_GROUP = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 
 
-@dataclass(frozen=True, slots=True)
-class NumberSpelling:
+class NumberSpelling(NamedTuple):
     point: str = "."
     groups: str = _SPACES
     """What may stand between groups of three digits."""

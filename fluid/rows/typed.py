@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fluid.contract.model import Column
 from fluid.contract.types import ColumnType, Family, family_of
@@ -106,8 +106,7 @@ _OPENINGS = {Family.ARRAY: "[", Family.STRUCT: "{"}
 _ALIASES = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ"}
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     """One column of the result."""
 
     name: str
@@ -118,8 +117,7 @@ class Output:
     column: Column | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Casting:
+class Casting(NamedTuple):
     outputs: tuple[Output, ...]
 
     def query(self, source: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 # Expected rows against landed rows, as multisets: duplicates count, and order may.
 
@@ -22,8 +22,7 @@ Row = tuple[Any, ...]
 _MOST_PAIRS_BY_LIKENESS = 40_000
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(NamedTuple):
     ordered: bool = False
     contains: bool = False
     tolerance: float | None = None
@@ -252,8 +251,7 @@ class Json(Enum):
     """A document that is `null`, which is not a NULL."""
 
 
-@dataclass(frozen=True, slots=True)
-class Diff:
+class Diff(NamedTuple):
     names: Sequence[str]
     expected: Sequence[Row]
     actual: Sequence[Row]

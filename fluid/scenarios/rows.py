@@ -5,11 +5,10 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -87,8 +86,7 @@ def _queried(context: Context, query: RowQuery, setup: Setup, scratch: Path) -> 
 # What landed against what is expected.
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
+class Comparison(NamedTuple):
     columns: Sequence[Column]
     """Those that the expectation names."""
     diff: Diff

@@ -4,11 +4,10 @@ import random
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum
 from itertools import count
 from pathlib import Path
-from typing import Literal, Protocol, Self, TypeVar
+from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 
 from fluid.contract.model import Contract, Expose
 from fluid.core.context import Context
@@ -22,15 +21,13 @@ FileFormat = Literal["parquet", "csv", "json"]
 """CSV has a header and commas; JSON is one object a line."""
 
 
-@dataclass(frozen=True, slots=True)
-class Description:
+class Description(NamedTuple):
     fingerprint: str
     """Changes whenever the rows may have changed."""
     region: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(NamedTuple):
     """The cloud region of a table, by which a sovereignty policy judges it."""
 
     region: str | None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from fluid.contract.model import Contract, Expose
@@ -48,8 +49,7 @@ def looks_like_data(path: str) -> bool:
     return file.stem not in _NOTES and (not file.suffix or file.suffix in _DATA_SUFFIXES)
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """Where an expose is bound."""
 
     product: str

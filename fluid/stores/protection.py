@@ -1,7 +1,7 @@
 """What an expose demands of its place before rows may lie there: a key, and restrictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fluid.contract.model import Expose
 from fluid.contract.nodes import Node
@@ -20,14 +20,12 @@ _SETTINGS = (
 IN_CLOUD, ON_FILE = "restrictions_not_applied", "restrictions_on_file"
 
 
-@dataclass(frozen=True, slots=True)
-class Restriction:
+class Restriction(NamedTuple):
     setting: str
     node: Node
 
 
-@dataclass(frozen=True, slots=True)
-class Protection:
+class Protection(NamedTuple):
     key: str | None = None
     """A KMS key, which we apply."""
     restrictions: tuple[Restriction, ...] = ()

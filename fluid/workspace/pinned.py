@@ -8,9 +8,10 @@ are put together under a digest of its own.
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from fluid.contract.digest import digest_of_node
@@ -29,8 +30,7 @@ _WHOLE = ".whole.json"
 _PIN_AGAIN = "Restore it from git, or run `fluid federation pin`."
 
 
-@dataclass(frozen=True, slots=True)
-class Copy:
+class Copy(NamedTuple):
     content: bytes
     suffix: str
     merged: Node | None

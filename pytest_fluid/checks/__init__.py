@@ -1,16 +1,15 @@
 """The tests with no test code: a plain function per item, which returns findings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fluid.api import Finding, Project, Setup, Workspace
 from pytest_fluid.harness import Harness
 from pytest_fluid.summary import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(NamedTuple):
     harness: Harness
     origin: Project
     file: Path

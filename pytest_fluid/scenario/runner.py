@@ -4,10 +4,9 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluid.api import (
     Bounds,
@@ -51,8 +50,7 @@ _OPTIONS = "(beside `file`) options."
 _SECONDS_IN_MEMORY = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Resources:
+class Resources(NamedTuple):
     """What the worker lends to one test."""
 
     settings: Settings

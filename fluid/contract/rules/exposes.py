@@ -1,7 +1,7 @@
 """What the rules need of an expose: its parts, and findings that name it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fluid.contract.nodes import Node, Step
 from fluid.core.errors import Finding, Severity
@@ -9,8 +9,7 @@ from fluid.core.errors import Finding, Severity
 Findings = Iterator[Finding]
 
 
-@dataclass(frozen=True, slots=True)
-class Port:
+class Port(NamedTuple):
     """One entry of `exposes`. `code` names the subject whose rules look at it."""
 
     node: Node

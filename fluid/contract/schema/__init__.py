@@ -4,10 +4,9 @@ import operator
 import re
 from collections.abc import Callable, Container
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -205,8 +204,7 @@ _COMPARISONS: dict[str, Callable[[_Version, _Version], bool]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Bound:
+class Bound(NamedTuple):
     comparison: str
     limit: str
 

@@ -6,7 +6,7 @@ the mark may still be new, so it is compared with the landed ones.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fluid.contract.model import Expose
 from fluid.contract.nodes import Node
@@ -38,8 +38,7 @@ _READINGS = (
 """What a text may stand for: a number, an instant, or a count such as `INV-9` or `1.10.2`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Increment:
+class Increment(NamedTuple):
     mode: str
     field: str
     key: tuple[str, ...]

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from fluid.contract.model import Build, Column, Expose
 from fluid.contract.types import family_of
@@ -23,8 +24,7 @@ _ACTIONS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class DriftPolicy:
+class DriftPolicy(NamedTuple):
     name: str
     added: str
     removed: str

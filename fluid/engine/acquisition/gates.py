@@ -2,8 +2,8 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -29,8 +29,7 @@ from fluid.sql.quoting import identifier, literal
 _PARAMETERS = {"not_null": (), "unique": (), "range": ("min", "max"), "regex": ("pattern",)}
 
 
-@dataclass(frozen=True, slots=True)
-class Gate:
+class Gate(NamedTuple):
     rule: str
     columns: tuple[str, ...]
     severity: str
@@ -115,8 +114,7 @@ FAILED = identifier("fluid failed")
 """For each row, the numbers of the gates that it failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Disposal:
+class Disposal(NamedTuple):
     on_error: str
     enabled: bool
     cap: int

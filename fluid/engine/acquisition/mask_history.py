@@ -7,8 +7,8 @@ records its masks under `.fluid/masks/`. Where there is no record, the rows must
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fluid.contract.model import Mask
 from fluid.core.context import Context
@@ -23,8 +23,7 @@ from fluid.sql.connection import Cursor, shape_of
 from fluid.sql.quoting import identifier, literal
 
 
-@dataclass(frozen=True, slots=True)
-class MaskHistory:
+class MaskHistory(NamedTuple):
     file: Path
     masks: dict[str, Mask]
     fingerprints: dict[str, str]

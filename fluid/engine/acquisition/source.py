@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fluid.contract.model import Build, Column, Contract
 from fluid.contract.nodes import Node
@@ -62,8 +62,7 @@ class EmptySourceError(BuildError):
 # A source's `connection`. Variables and secrets are looked up only when the build runs.
 
 
-@dataclass(frozen=True, slots=True)
-class Connection:
+class Connection(NamedTuple):
     contract: Contract
     source: Node
     folders: list[Path]
@@ -125,8 +124,7 @@ class Connection:
 # What acquisition asks of each kind of source.
 
 
-@dataclass(frozen=True, slots=True)
-class Since:
+class Since(NamedTuple):
     """A source may leave out the rows whose `column` is below `mark`."""
 
     column: Column

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -71,8 +71,7 @@ class Stream:
         return not self.landing.expose.columns or (has_room and self.drift.lands_undeclared)
 
 
-@dataclass(frozen=True, slots=True)
-class StreamResult:
+class StreamResult(NamedTuple):
     landed: Landed
     records: int
     """The source's rows that this run took in."""

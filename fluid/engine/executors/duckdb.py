@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import NamedTuple
 
 import duckdb
 
@@ -47,8 +48,7 @@ _SHAPES: dict[str, Shape] = {}
 """Of each statement that has run in memory. Its text has the types of all that it reads."""
 
 
-@dataclass(frozen=True, slots=True)
-class _View:
+class _View(NamedTuple):
     name: str
     files: list[Path]
     location: Location

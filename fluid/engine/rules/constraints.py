@@ -1,8 +1,8 @@
 """The small grammars inside rules: value constraints, value lists and durations."""
 
 import re
-from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 from fluid.contract.model import Column, Rule, ValueRule
 from fluid.contract.types import ColumnType, Family
@@ -25,8 +25,7 @@ _DURATION = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Constraint:
+class Constraint(NamedTuple):
     """A `validationRules` entry that we can enforce. One of the three parts is set."""
 
     values: tuple[str, ...] = ()

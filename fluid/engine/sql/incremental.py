@@ -1,7 +1,6 @@
 """`parameters.incremental`: SQL whose rows are added to its table, which it may read as `this`."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fluid.contract.model import Build, Contract, Expose
 from fluid.contract.nodes import Node
@@ -14,8 +13,7 @@ from fluid.sql.quoting import identifier
 THIS = "this"
 
 
-@dataclass(frozen=True, slots=True)
-class Incremental:
+class Incremental(NamedTuple):
     mode: Literal["append", "merge"]
     key: tuple[str, ...]
     """The columns by which a new row replaces a landed one. An append has none."""

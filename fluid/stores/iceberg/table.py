@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fluid.contract.model import Expose
 from fluid.contract.nodes import Node
@@ -50,8 +50,7 @@ class Partition:
     name: str | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(NamedTuple):
     partitions: tuple[Partition, ...]
     properties: Mapping[str, str]
     format_version: int
