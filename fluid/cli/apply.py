@@ -119,6 +119,9 @@ def apply_command(
 
     CONTRACT may also be a bundle, or a plan from `fluid plan`.
     """
+    from fluid.sql.connection import start_early
+
+    start_early(context)
     from fluid.operations.apply import ApplyOptions, apply, write_log, write_report
 
     options = ApplyOptions(**settings)

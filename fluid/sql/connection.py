@@ -6,7 +6,7 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
@@ -136,6 +136,7 @@ _lasting: list[Cursor] = []
 """The first instance that is kept to the process's end. It parses, whatever else it is for."""
 _unclaimed: dict[Limits, Cursor] = {}
 """That instance, while it has done nothing but parse."""
+_starting: list[threading.Thread] = []
 
 
 def new_instance(limits: Limits | None) -> Cursor:
@@ -149,11 +150,27 @@ def new_instance(limits: Limits | None) -> Cursor:
     return instance
 
 
+def start_early(context: Context) -> None:
+    """Start the first instance on another core, while this one imports and reads contracts."""
+
+    def start() -> None:
+        # Whoever needs the instance then starts it again, and gets the error.
+        with suppress(FluidError):
+            _unclaimed[Limits.of(context)] = new_instance(Limits.of(context))
+
+    if not (_lasting or _starting):
+        process_scratch()
+        _starting.append(threading.Thread(target=start))
+        _starting[0].start()
+
+
 def lasting_instance(limits: Limits) -> Cursor:
     """An instance that the caller never closes, so that it can also be the one that parses.
 
     Starting one takes a tenth of a small `apply`, which this way starts only one.
     """
+    for thread in _starting:
+        thread.join()
     instance = _unclaimed.pop(limits, None) or new_instance(limits)
     if not _lasting:
         _lasting.append(instance)
