@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -20,7 +20,7 @@ from fluid.sql.errors import SandboxError, SqlError
 from fluid.sql.plans import PlanNode, as_written, place_of, plan_nodes, selects_of
 from fluid.sql.quoting import identifier, literal
 from fluid.sql.sandbox import define_result, definition, explained, sandbox
-from fluid.sql.statements import Statement, dialect_fix, tokens_of
+from fluid.sql.statements import Script, Statement, dialect_fix, tokens_of
 
 # Casts that DuckDB adds by itself and binds without a word, and that then fail on the rows.
 
@@ -142,13 +142,20 @@ def bind(context: Context, query: Query, views: Views) -> Bound:
                 for finding in cast_findings(cursor, query, select, views):
                     # A view's cast comes again in the plan of each query that reads the view.
                     casts.setdefault(finding.message, finding)
-            result = define_result(cursor, replace(query.script, setup=()))
-            shape = tuple(shape_of(cursor, result))
+            shape = tuple(_result_shape(cursor, query.script))
     except FluidError as error:
         return Bound(None, (_failure(query, views, error),))
     if _pivots_on_data(query):
         return not_bound(query, "the columns of a PIVOT without IN depend on the rows")
     return Bound(shape, tuple(casts.values()))
+
+
+def _result_shape(cursor: Cursor, script: Script) -> list[tuple[str, str]]:
+    """A view is slower to bind, and is what gives an error its line."""
+    if script.query.is_select:
+        with suppress(duckdb.Error):
+            return shape_of(cursor, script.query.sql)
+    return shape_of(cursor, define_result(cursor, replace(script, setup=())))
 
 
 def _bind_in_spark(context: Context, query: Query, views: Views) -> Bound:

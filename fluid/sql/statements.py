@@ -38,6 +38,11 @@ _FILE_NAME = re.compile(
 
 def tokens_of(sql: str) -> list[str]:
     """Names and keywords in lower case and unquoted; strings as written, with their quotes."""
+    return list(_tokens(sql))
+
+
+@lru_cache(maxsize=64)
+def _tokens(sql: str) -> list[str]:
     text = _ODD_SPACES.sub(" ", sql)
     encoded = text.encode()
     starts = [*duckdb.tokenize(text), (len(encoded), None)]
@@ -380,7 +385,7 @@ def _parse(whole: Statement, limits: Limits) -> Script:
     sql = whole.sql
     with parser_cursor(limits) as cursor:
         statements = _split(cursor, whole)
-        tokens = tokens_of(sql)
+        tokens = tokens_of(sql.strip())
         called = {name for _, name in calls_in(tokens)}
         is_plain = all(each.is_select for each in statements) and "query_table" not in called
         tables = relations_in(cursor, sql) if is_plain else None
