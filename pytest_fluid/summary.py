@@ -65,11 +65,13 @@ class Record:
         self.asserted[table] = list(dict.fromkeys(names))
 
     def as_plain(self) -> dict[str, Any]:
+        """Less what is empty, since pytest keeps every report."""
         shared = (
             *("products", "is_in_memory", "broke", "asserted", "warnings", "revisions"),
             *("build", "mutants", "additions", "accepted"),
         )
-        return {"workspace": str(self.workspace), **{key: getattr(self, key) for key in shared}}
+        filled = {key: value for key in shared if (value := getattr(self, key))}
+        return {"workspace": str(self.workspace), **filled}
 
 
 RECORD = pytest.StashKey[Record]()
@@ -159,9 +161,9 @@ class _Summary:
             self._write_report(session, Path(settings.report))
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        warnings = (line for report in self._reports for line in _record_of(report)["warnings"])
-        lines = [f"warning: {line}" for line in dict.fromkeys([*warnings, *self._passed_over()])]
-        builds = (_record_of(report)["build"] for report in self._reports)
+        warnings = dict.fromkeys([*self._gathered("warnings"), *self._passed_over()])
+        lines = [f"warning: {line}" for line in warnings]
+        builds = (_record_of(report).get("build") for report in self._reports)
         lines += self._gathered("accepted")
         lines += [*_tally(list(filter(None, builds))), *_scores(self._scored), *self._lines]
         if lines:
@@ -170,11 +172,11 @@ class _Summary:
                 terminalreporter.line(line)
 
     def _gathered(self, key: str) -> list[Any]:
-        return [each for report in self._reports for each in _record_of(report)[key]]
+        return [each for report in self._reports for each in _record_of(report).get(key, ())]
 
     @property
     def _scored(self) -> list[dict[str, Any]]:
-        return list(filter(None, (_record_of(report)["mutants"] for report in self._reports)))
+        return list(filter(None, (_record_of(report).get("mutants") for report in self._reports)))
 
     @property
     def _is_in_use(self) -> bool:
@@ -197,7 +199,7 @@ class _Summary:
     def _update(self, session: pytest.Session) -> None:
         from fluid.api import write_atomically, write_revisions
 
-        revisions = [each for report in self._reports for each in _record_of(report)["revisions"]]
+        revisions = self._gathered("revisions")
         written, refusals = write_revisions(revisions, self._config.invocation_params.dir)
         self._lines += [*written, *refusals]
         if refusals:
@@ -225,7 +227,7 @@ class _Summary:
                 report.nodeid,
                 report.outcome,
                 text=report.longreprtext if report.failed else "",
-                **{key: _record_of(report)[key] for key in shown},
+                **{key: value for key, value in _record_of(report).items() if key in shown},
             )
             for report in sorted(self._reports, key=lambda report: report.nodeid)
         ]

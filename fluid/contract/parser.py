@@ -245,11 +245,15 @@ class _EventReader:
         self._tree = tree
         self._anchors: dict[str, Subtree] = {}
         self._starts: list[Any] = []
+        self._shared: dict[Any, Any] = {}
+        """One object for each text and line number. Rows repeat their keys thousands of times."""
 
     def take(self, event: Any) -> None:
         line = event.start_mark.line + 1
+        line = self._shared.setdefault(line, line)
         match event:
             case yaml.ScalarEvent():
+                event.value = self._shared.setdefault(event.value, event.value)
                 node = Node(self._scalar(event, line), self._file, line, event.value)
                 self._tree.add(node)
                 if event.anchor:
@@ -388,6 +392,8 @@ def _scalar(token: str, file: Path, line: int) -> Node:
 
 
 MAX_BYTES = 5 * 1024 * 1024
+_LARGEST_CACHED = 256 * 1024
+"""In bytes. A larger file is mostly rows, which their reader keeps for as long as it needs."""
 DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
 
 
@@ -422,9 +428,17 @@ def read_document_bytes(file: Path) -> bytes:
         raise FluidError("file_unreadable", str(error.strerror), location=Location(file)) from error
 
 
-@lru_cache(maxsize=4096)
 def parse_bytes(content: bytes, file: Path) -> Parsed:
     """`file` picks the syntax and labels the nodes. The cache is by content, so never stale."""
+    return (_parse_bytes if len(content) > _LARGEST_CACHED else _cached)(content, file)
+
+
+@lru_cache(maxsize=4096)
+def _cached(content: bytes, file: Path) -> Parsed:
+    return _parse_bytes(content, file)
+
+
+def _parse_bytes(content: bytes, file: Path) -> Parsed:
     text = _decode(content, file)
     suffix = file.suffix.lower()
     if suffix not in DOCUMENT_SUFFIXES:

@@ -5,6 +5,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class FluidItem(pytest.Item):
         super().__init__(nodeid=f"{keys['parent'].nodeid}::{keys['name']}", **keys)
         self.line = line or 1
         self.env = env
-        self.add_marker("fluid")
+        self.add_marker(_mark("fluid"))
 
     @property
     def harness(self) -> Harness:
@@ -78,6 +79,13 @@ class FluidItem(pytest.Item):
         # What follows the address of a Spark server may be its token.
         flags = [flag.partition("/;")[0] if "sc://" in flag else flag for flag in flags]
         return shlex.join(["pytest", test, *flags])
+
+
+@cache
+def _mark(name: str) -> pytest.MarkDecorator:
+    """One for all items, of which there may be thousands."""
+    mark: pytest.MarkDecorator = getattr(pytest.mark, name)
+    return mark
 
 
 def error_text(error: FluidError, folder: Path) -> str:
@@ -160,7 +168,7 @@ class ContractItem(FluidItem):
         super().__init__(**keys)
         self.kind = kind
         self.contract = contract
-        self.add_marker("fluid_contract")
+        self.add_marker(_mark("fluid_contract"))
 
     def runtest(self) -> None:
         origin = self.contract.origin
@@ -218,7 +226,7 @@ class CaseItem(FluidItem):
     def __init__(self, *, case: Case, env: str, **keys: Any) -> None:
         super().__init__(line=case.location.line, env=env, **keys)
         self.case = case
-        self.add_marker("fluid_scenario")
+        self.add_marker(_mark("fluid_scenario"))
         if case.skip:
             self.add_marker(pytest.mark.skip(reason=case.skip))
         if case.xfail:
