@@ -12,7 +12,10 @@ and errors. Each loads on first use, so collecting tests loads neither DuckDB no
 It is internal, and may change in any release.
 """
 
+import ast
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -157,76 +160,20 @@ if TYPE_CHECKING:
     from fluid.workspace.workspace import is_contract as is_contract
     from fluid.workspace.workspace import is_scenario_file as is_scenario_file
 
-_EXPORTS = {
-    "analysis.comparison": "Compared",
-    "analysis.comparison_report": "difference_text doubt_about outcome_line",
-    "analysis.lineage": "ColumnLineage",
-    "analysis.privacy": "marking_of",
-    "artifacts.graph": "Lineage Vertex lineage_of",
-    "cli.output": "print_event",
-    "contract.digest": "digest_of_bytes digest_of_file",
-    "contract.loader": "BASE_ENVS find_overlay overlay_envs",
-    "contract.model": "Build Column Contract Expose",
-    "contract.nodes": "Node",
-    "contract.parser": "parse_bytes parse_file read_document_bytes",
-    "core.context": "Bounds Context redact",
-    "core.errors": "Finding FluidError Location errors_in needs_extra short_path suggestion",
-    "core.files": "process_scratch write_atomically",
-    "core.processes": "run_process",
-    "engine.confinement": "matching_files",
-    "engine.errors": "Broken InputNotFoundError blaming",
-    "engine.memory": "FilesNeeded MemoryTables",
-    "engine.plan": "table_name",
-    "engine.reach": "OutOfReachError is_out_of_reach lacks_inner_types",
-    "engine.reading": "LandedTable TableQuery",
-    "engine.resolved": "Landing ResolvedBuild Upstream",
-    "engine.runner": "RunawayError",
-    "engine.session": "Rewrite Session",
-    "engine.sail": "running_sail",
-    "federation.access": "git_header",
-    "federation.manifest": (
-        "ALLOWLIST CATALOG GIT KINDS MANIFEST_PATH Manifest Mesh read_manifest "
-    ),
-    "operations.check": "changed_files",
-    "operations.generated": "check_generated stand_in_rows",
-    "operations.project": "Project has_env landed_exposes lies_in local_files",
-    "scenarios.keys": "SCHEMA_FILE",
-    "scenarios.model": (
-        "BuildStep Case Edit Expect Expectation Fixture "
-        "Given NoRows RowFile RowQuery Run ScenarioError "
-        "Setup Step Switch "
-    ),
-    "scenarios.parser": ("node_of read_cases read_envs read_meshes read_setup read_step "),
-    "scenarios.rows": "compare_rows first_rows fixture_rows",
-    "scenarios.scores": "depends_on_rows_alone score_cases",
-    "scenarios.update": "apply_edit revise write_revisions",
-    "scenarios.writer": "added_text file_beside",
-    "search.domains": "NOW Row Source expose_from",
-    "search.generator": "Generator",
-    "search.mutants": "PlayedCase name_of",
-    "search.results": "Result fetched",
-    "search.values": "moment_from",
-    "sql.connection": "Cursor Limits new_instance",
-    "sql.flows": "Flow Place ROWS",
-    "sql.quoting": "identifier literal",
-    "stores.base": "Description Table",
-    "stores.bigquery.table": "BigQueryTable",
-    "stores.bindings": "Stores open_table",
-    "stores.iceberg.table": "storage_of",
-    "stores.s3.table": "S3Table",
-    "workspace.graph": "cycle_error",
-    "workspace.workspace": (
-        "CONTRACT_FILES OUTPUT_FOLDERS ProductIndex SKIPPED_FOLDERS TOOL_FOLDERS WORKSPACE_FILE "
-        "Workspace find_root is_contract is_scenario_file "
-    ),
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+@cache
+def _modules() -> dict[str, str]:
+    """The module of each name, from the imports above, so that no name is listed twice."""
+    tree = ast.parse(Path(__file__).read_bytes())
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    return {name.asname: str(each.module) for each in imports for name in each.names if name.asname}
+
 
 # Hidden from type checkers, which would otherwise accept any name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
+        if name not in _modules():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"fluid.{_MODULES[name]}"), name)
+        value = globals()[name] = getattr(import_module(_modules()[name]), name)
         return value
