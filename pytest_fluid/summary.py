@@ -218,7 +218,7 @@ class _Summary:
 
     def _write_report(self, session: pytest.Session, file: Path) -> None:
         from pytest_fluid.harness import harness_of
-        from pytest_fluid.report import write_report
+        from pytest_fluid.report.page import write_report
         from pytest_fluid.report.results import ItemResult
 
         shown = ("workspace", "products", "broke", "asserted", "mutants")

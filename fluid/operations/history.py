@@ -9,8 +9,7 @@ from fluid.contract.model import Contract
 from fluid.core.errors import FluidError, suggestion
 from fluid.engine.records import RunRecord, env_of, records_of, unreadable_records
 from fluid.operations.project import landed_exposes
-from fluid.operations.run import chosen_products, run_graph
-from fluid.operations.run_product import Outcome, RunOptions
+from fluid.operations.run import Outcome, RunOptions, chosen_products, run_graph
 from fluid.stores.bindings import open_table
 from fluid.workspace.workspace import Workspace
 

@@ -2,11 +2,18 @@
 
 import difflib
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
+from hypothesis import Phase, configuration, find, settings
 from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
+from hypothesis.strategies import SearchStrategy
 
 from fluid.api import (
     Finding,
@@ -19,7 +26,6 @@ from fluid.api import (
 )
 from pytest_fluid.strategies import Spelling, respellings, value_edits
 from pytest_fluid.strategies.contracts import Document, excerpts
-from pytest_fluid.strategies.search import smallest_failure
 from pytest_fluid.strategies.spellings import plain_spelling
 
 _Pair = tuple[Spelling, Spelling]
@@ -101,3 +107,34 @@ def _report(rule: _Property, pair: _Pair) -> str:
 def _lines(spelling: Spelling) -> list[str]:
     """In ASCII, since normal forms, line endings and a byte-order mark cannot be seen."""
     return [ascii(line)[1:-1] for line in spelling.text.removesuffix("\n").split("\n")]
+
+
+# Running Hypothesis for an item that has no test function, and leaving no file behind.
+
+
+_Example = TypeVar("_Example")
+
+
+def smallest_failure(
+    strategy: SearchStrategy[_Example], fails: Callable[[_Example], bool], examples: int, seed: str
+) -> _Example | None:
+    """The shrunk example that fails, if any does. One seed always tries the same examples."""
+    with _storage_elsewhere():
+        phases = [Phase.generate, Phase.shrink]
+        chosen = settings(max_examples=examples, database=None, deadline=None, phases=phases)
+        try:
+            return find(strategy, fails, settings=chosen, random=Random(seed))
+        except NoSuchExample:
+            return None
+
+
+@contextmanager
+def _storage_elsewhere() -> Iterator[None]:
+    """Even with no database, Hypothesis caches tables in `.hypothesis` of the working folder."""
+    before = vars(configuration).get("__hypothesis_home_directory")
+    with TemporaryDirectory(prefix="fluid-hypothesis-") as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(before)

@@ -18,6 +18,7 @@ from fluid.api import (
     lineage_of,
     marking_of,
     short_path,
+    write_atomically,
 )
 from pytest_fluid.report.results import (
     Coverage,
@@ -89,6 +90,12 @@ _HEAD = Markup(
 )
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 _DIFF = re.compile(r"^\d+ (missing|extra|changed) row\(s\).*(?:\n  .*)*", re.MULTILINE)
+
+
+def write_report(
+    file: Path, workspaces: Sequence[Workspace], outcomes: Sequence[ItemResult]
+) -> None:
+    write_atomically(file, page(workspaces, outcomes).encode(errors="backslashreplace"))
 
 
 def page(workspaces: Sequence[Workspace], outcomes: Sequence[ItemResult]) -> str:

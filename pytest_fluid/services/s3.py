@@ -1,8 +1,9 @@
-"""S3 for tests: moto's server, and boto3 clients that know nothing of the user's account."""
+"""S3 and Glue for tests: moto's, and boto3 clients that know nothing of the user's account."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -127,3 +128,34 @@ class _Admin:
 
 def admin(url: str) -> _Admin:
     return _Admin(url)
+
+
+# Glue for tests: moto's, beside whichever S3 is in use.
+
+
+class Glue:
+    """Loads moto at the first request, since most tests of S3 make none."""
+
+    def __init__(self) -> None:
+        self._application: Any = None
+        self._loading = Lock()
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        with self._loading:
+            if self._application is None:
+                from moto.moto_server.werkzeug_app import create_backend_app
+
+                self._application = create_backend_app("glue")
+        answer: Iterable[bytes] = self._application(environ, start_response)
+        return answer
+
+    def empty(self) -> None:
+        if self._application is not None:
+            from moto.glue.models import glue_backends
+
+            for account in glue_backends.values():
+                account.reset()
+
+    def close(self) -> None:
+        # moto keeps its databases in a global, where the next server would find them.
+        self.empty()

@@ -9,8 +9,8 @@ from fluid.engine.rules import broken_rules
 from fluid.rows.fixtures import fixture_from_nodes, node_from_python
 from fluid.sql.connection import trusted_cursor
 from fluid.workspace.workspace import Workspace
+from pytest_fluid.checks.digest import smallest_failure
 from pytest_fluid.strategies import rows
-from pytest_fluid.strategies.search import smallest_failure
 from tests.support import columns, contract, expose
 
 TYPES = (

@@ -4,7 +4,7 @@ from random import Random
 
 from fluid.core.context import Context
 from fluid.workspace.workspace import Workspace
-from pytest_fluid.report import write_report
+from pytest_fluid.report.page import write_report
 from tests.support import sql_product
 
 SCHEMA = "id BIGINT; region VARCHAR"

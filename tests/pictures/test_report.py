@@ -1,7 +1,7 @@
 import re
 from html import escape
 
-from pytest_fluid.report import ItemResult
+from pytest_fluid.report.results import ItemResult
 from tests.pictures.support import add, report
 from tests.support import sql_product
 

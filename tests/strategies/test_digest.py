@@ -13,11 +13,10 @@ from fluid.contract.digest import digest_of_bytes
 from fluid.core.context import Context
 from fluid.core.errors import FluidError
 from fluid.workspace.workspace import Workspace
-from pytest_fluid.checks.digest import check_digest
+from pytest_fluid.checks.digest import check_digest, smallest_failure
 from pytest_fluid.services.meshes import GitMeshes
 from pytest_fluid.strategies import contracts, respellings, value_edits
 from pytest_fluid.strategies.contracts import meaning
-from pytest_fluid.strategies.search import smallest_failure
 from pytest_fluid.strategies.spellings import plain_spelling
 from tests.federation.samples import ORDERS, consumer, declare, row, upstream
 from tests.strategies.samples import any_documents, near_yaml

@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
 
 from fluid.contract.placeholders import expand_public, placeholders_in
-from fluid.core.context import Context
+from fluid.core.context import Context, refuse_remote_in_tests
 from fluid.core.errors import Location
 from fluid.engine.acquisition.source import (
     AcquisitionConfigError,
+    Connection,
     Source,
     StreamRequest,
     refuse_other_keys,
@@ -16,6 +18,8 @@ from fluid.engine.confinement import confine, declared_path, row_files
 from fluid.engine.errors import InputNotFoundError, UnsupportedBuildError
 from fluid.rows.cells import Options, RowsError, Scan, parse_options
 from fluid.rows.reader import format_of, open_part
+from fluid.stores.s3.client import connected
+from fluid.stores.s3.globs import matching_keys
 
 _S3_KEYS = ("endpoint", "region", "url_style", "use_ssl", "key_id", "secret", "session_token")
 _WEB_KEYS = ("user", "password", "secretRef")
@@ -89,8 +93,6 @@ class FileSource(Source):
         )
         match self._scheme(uri):
             case "s3":
-                from fluid.engine.acquisition.s3 import download_objects
-
                 files = download_objects(request, self.connection, uri, self._where)
             case "http" | "https":
                 from fluid.engine.acquisition.web import download
@@ -135,3 +137,63 @@ def refuse_own_output(address: str, request: StreamRequest, where: Location) -> 
 def _without_query(uri: str) -> str:
     """A signed URL has its secret there."""
     return uri if re.match(r"s3://|[^:]*$", uri) else re.sub(r"[?#].*", "", uri, flags=re.DOTALL)
+
+
+# Fetching the objects that an `s3://` address or glob names.
+
+
+_CREDENTIALS = {
+    "key_id": "AWS_ACCESS_KEY_ID",
+    "secret": "AWS_SECRET_ACCESS_KEY",
+    "session_token": "AWS_SESSION_TOKEN",
+}
+
+
+def download_objects(
+    request: StreamRequest, connection: Connection, uri: str, where: Location
+) -> list[Path]:
+    from fluid.stores.s3.objects import download
+
+    context = request.context
+    bucket, _, pattern = uri[len("s3://") :].partition("/")
+    variables = _variables(context, connection)
+    endpoint = variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
+    _check_url_style(context, connection, has_endpoint=bool(endpoint))
+    region = connection.value(context, "s3", "region") or None
+    files = []
+    refuse_remote_in_tests(context, _host(endpoint), where)
+    with connected(variables, region, f"could not read {uri}") as client:
+        for key in matching_keys(client, bucket, pattern):
+            address = f"s3://{bucket}/{key}"
+            refuse_own_output(address, request, where)
+            files.append(request.copy_of(address, "".join(Path(key).suffixes[-2:])))
+            download(client, bucket, key, files[-1])
+    return files
+
+
+def _host(endpoint: str | None) -> str:
+    try:
+        return urlsplit(endpoint or "https://s3.amazonaws.com").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _variables(context: Context, connection: Connection) -> dict[str, str]:
+    variables = dict(context.variables)
+    if connection.written("s3", "key_id"):
+        variables |= {name: connection.value(context, "s3", k) for k, name in _CREDENTIALS.items()}
+    if endpoint := connection.value(context, "s3", "endpoint"):
+        plain = connection.value(context, "s3", "use_ssl").lower() in ("false", "no", "0")
+        scheme = "" if "://" in endpoint else "http://" if plain else "https://"
+        variables["AWS_ENDPOINT_URL_S3"] = scheme + endpoint
+    return variables
+
+
+def _check_url_style(context: Context, connection: Connection, *, has_endpoint: bool) -> None:
+    style = "path" if has_endpoint else "vhost"
+    if (given := connection.value(context, "s3", "url_style")) not in ("", style):
+        raise UnsupportedBuildError(
+            f"unsupported connection.s3.url_style {given!r}",
+            location=connection.where("s3", "url_style"),
+            fix="Remove it: an endpoint is addressed by path, and AWS itself by vhost.",
+        )

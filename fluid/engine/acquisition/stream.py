@@ -22,8 +22,7 @@ from fluid.engine.acquisition.gates import (
     diverted,
     write_dead_letters,
 )
-from fluid.engine.acquisition.mask_history import MaskHistory
-from fluid.engine.acquisition.masking import decrypted, masked, secret_of
+from fluid.engine.acquisition.masking import MaskHistory, decrypted, masked, secret_of
 from fluid.engine.acquisition.source import (
     AcquisitionConfigError,
     DlqOverflowError,
