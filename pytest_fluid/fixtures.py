@@ -33,7 +33,7 @@ def fluid_workspace(
     from pytest_fluid.collect.marker import setup_of
 
     try:
-        harness, setup = _harness(request), setup_of(request.node, fluid_env)
+        harness, setup = harness_when_needed(request.config), setup_of(request.node, fluid_env)
     except ScenarioError as error:
         pytest.fail(error.as_text(request.config.invocation_params.dir), pytrace=False)
     origin = harness.origin(setup.root, setup.variables)
@@ -74,11 +74,11 @@ def fluid_registry(tmp_path: Path, _fluid_surroundings: Surroundings) -> Iterato
 
 @pytest.fixture
 def _fluid_surroundings(request: pytest.FixtureRequest) -> Iterator[Surroundings]:
-    with _harness(request).surroundings() as surroundings:
+    with harness_when_needed(request.config).surroundings() as surroundings:
         yield surroundings
 
 
-def _harness(request: pytest.FixtureRequest) -> Harness:
+def harness_when_needed(config: pytest.Config) -> Harness:
     from pytest_fluid.harness import harness_of
 
-    return harness_of(request.config)
+    return harness_of(config)

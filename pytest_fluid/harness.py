@@ -15,8 +15,9 @@ from fluid.api import Case, Context, FluidError, Project, RowFile, ScenarioError
 from pytest_fluid.collect.layout import Layout
 from pytest_fluid.errors import Failure
 from pytest_fluid.options import SETTINGS
+from pytest_fluid.record import RECORD, Record
 from pytest_fluid.scenario.workspace_copy import Copy, empty
-from pytest_fluid.summary import RECORD, Record, register_summary
+from pytest_fluid.summary import register_summary
 
 if TYPE_CHECKING:
     from fluid.api import Rewrite
@@ -174,5 +175,5 @@ _HARNESS = pytest.StashKey[Harness]()
 def harness_of(config: pytest.Config) -> Harness:
     if _HARNESS not in config.stash:
         config.stash[_HARNESS] = Harness(config)
-        register_summary(config)
+        register_summary(config, harness_of)
     return config.stash[_HARNESS]

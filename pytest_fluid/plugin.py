@@ -29,9 +29,10 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     # The controller of xdist collects nothing, so it cannot wait for a first contract.
     if settings.report or settings.update or config.getoption("numprocesses", None):
+        from pytest_fluid.fixtures import harness_when_needed
         from pytest_fluid.summary import register_summary
 
-        register_summary(config)
+        register_summary(config, harness_when_needed)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -1,8 +1,10 @@
-"""What each test records on its report, from any worker, and the summary made of the records."""
+"""The hooks that put a test's record on its report, and act on all the records at the end.
 
-import shlex
-from collections.abc import Generator
-from dataclasses import dataclass, field
+Under xdist the first happens on a worker and the second on the controller, which is therefore
+the only process that writes the HTML page or rewrites a scenario.
+"""
+
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,85 +12,22 @@ import pytest
 
 from fluid.api import FluidError, short_path
 from pytest_fluid.options import SETTINGS
+from pytest_fluid.record import RECORD
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from fluid.api import Column
-
-
-# What one test leaves for the end of the run. It travels on pytest's report, from any worker.
-
-
-@dataclass
-class Record:
-    workspace: Path
-    is_verbose: bool = False
-    updates: bool = False
-    products: list[str] = field(default_factory=list)
-    broke: str | None = None
-    asserted: dict[str, list[str]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    revisions: list[dict[str, Any]] = field(default_factory=list)
-    build: dict[str, Any] | None = None
-    """Of a `build` item: its `product`, whether that `is_built`, and a `remark` on it."""
-    mutants: dict[str, Any] | None = None
-    """Of a `mutants` item: its `product`, how many were `caught`, the `survivors`, the `undecided`
-    and their `statements`, the count of `failing_cases`, and whether a case `is_written`."""
-    additions: list[list[Any]] = field(default_factory=list)
-    """Each a scenario file, the text to add at its end, and the number of cases in that."""
-    accepted: list[str] = field(default_factory=list)
-    """Of a `behaviour` item: a line for each difference that does not fail."""
-    is_in_memory: bool = False
-    """Of a case: whether it passed with no files."""
-    keep_copy: "Callable[[], Path] | None" = None
-    query: list[str] | None = None
-    """The arguments of `fluid` that show a table of the kept copy."""
-
-    def kept_copy(self) -> str:
-        """Keep the test's copy, and say where it is and how to look into it."""
-        if self.keep_copy is None:
-            return ""
-        kept = self.keep_copy()
-        text = f"The test's copy is kept in\n  {kept}\n"
-        if self.query:
-            command = shlex.join(["fluid", *self.query])
-            text += f"Look at its rows with\n  (cd {shlex.quote(str(kept))} && {command})\n"
-        return text
-
-    def is_about(self, product: str) -> None:
-        if product not in self.products:
-            self.products.append(product)
-
-    def asserts(self, table: str, columns: "Sequence[Column]") -> None:
-        names = [*self.asserted.get(table, ()), *(column.name for column in columns)]
-        self.asserted[table] = list(dict.fromkeys(names))
-
-    def as_plain(self) -> dict[str, Any]:
-        """Less what is empty, since pytest keeps every report."""
-        shared = (
-            *("products", "is_in_memory", "broke", "asserted", "warnings", "revisions"),
-            *("build", "mutants", "additions", "accepted"),
-        )
-        filled = {key: value for key in shared if (value := getattr(self, key))}
-        return {"workspace": str(self.workspace), **filled}
-
-
-RECORD = pytest.StashKey[Record]()
-
-
-# The hooks that put a test's record on its report, and act on all the records at the end.
-#
-# Under xdist the first happens on a worker and the second on the controller, which is therefore
-# the only process that writes the HTML page or rewrites a scenario.
+    from pytest_fluid.harness import Harness
 
 
 _NAME = "fluid-summary"
 
 
-def register_summary(config: pytest.Config) -> None:
+_HarnessOf = Callable[[pytest.Config], "Harness"]
+
+
+def register_summary(config: pytest.Config, harness_of: _HarnessOf) -> None:
+    """`harness_of` is called only if there is something to sum up."""
     if not config.pluginmanager.has_plugin(_NAME):
-        config.pluginmanager.register(_Summary(config), _NAME)
+        config.pluginmanager.register(_Summary(config, harness_of), _NAME)
 
 
 def _record_of(report: pytest.TestReport) -> dict[str, Any]:
@@ -126,8 +65,9 @@ def _scores(scored: list[dict[str, Any]]) -> list[str]:
 
 
 class _Summary:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, harness_of: _HarnessOf) -> None:
         self._config = config
+        self._harness_of = harness_of
         self._reports: list[pytest.TestReport] = []
         self._lines: list[str] = []
 
@@ -187,9 +127,7 @@ class _Summary:
         """pytest never enters some of these folders, so no collector could tell of them."""
         if self._config.stash[SETTINGS].no_contracts or not self._is_in_use:
             return []
-        from pytest_fluid.harness import harness_of
-
-        harness, start = harness_of(self._config), self._config.invocation_params.dir
+        harness, start = self._harness_of(self._config), self._config.invocation_params.dir
         tested = {Path(_record_of(report)["workspace"]) for report in self._reports}
         asked = harness.layout.asked
         roots = {*asked, *(root for root in tested if any(map(root.is_relative_to, asked)))}
@@ -217,7 +155,6 @@ class _Summary:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _write_report(self, session: pytest.Session, file: Path) -> None:
-        from pytest_fluid.harness import harness_of
         from pytest_fluid.report.page import write_report
         from pytest_fluid.report.results import ItemResult
 
@@ -232,7 +169,7 @@ class _Summary:
             for report in sorted(self._reports, key=lambda report: report.nodeid)
         ]
         roots = sorted({Path(outcome.workspace) for outcome in outcomes})
-        workspaces = [harness_of(self._config).origin(root, {}).workspace for root in roots]
+        workspaces = [self._harness_of(self._config).origin(root, {}).workspace for root in roots]
         try:
             write_report(file, workspaces, outcomes)
             self._lines.append(f"report: {file}")

@@ -13,8 +13,15 @@ from fluid.contract.rules.consistency import is_shared
 from fluid.core.context import Context
 from fluid.core.errors import FluidError
 from fluid.stores.base import product_labels
-from fluid.stores.bigquery.schema import Field, declared_field, is_shapeless
-from fluid.stores.bigquery.table import LABEL, NOT_LANDED, TIME_TYPES, BigQueryTable
+from fluid.stores.bigquery.schema import (
+    LABEL,
+    NOT_LANDED,
+    TIME_TYPES,
+    Field,
+    declared_field,
+    is_shapeless,
+)
+from fluid.stores.bigquery.table import BigQueryTable
 from fluid.stores.bindings import UnsupportedBinding, open_table
 from fluid.stores.protection import COLUMNS, PRODUCT_KEY, protection_of
 from fluid.stores.s3.glue import GlueTable

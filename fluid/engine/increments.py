@@ -29,8 +29,9 @@ from fluid.rows.reader import landed_rows, read_rows
 from fluid.rows.writer import write_rows
 from fluid.sql.connection import Cursor, shape_of
 from fluid.sql.quoting import Rows, file_list, identifier
+from fluid.stores.base import CommitConflict
 from fluid.stores.bigquery.table import BigQueryTable
-from fluid.stores.iceberg.table import COMMIT_TRIES, CommitConflict, IcebergTable
+from fluid.stores.iceberg.table import COMMIT_TRIES, IcebergTable
 from fluid.stores.local import LocalTable
 
 if TYPE_CHECKING:

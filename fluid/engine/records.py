@@ -1,5 +1,6 @@
 """What each run of a build did, kept under the contract's `.fluid/runs/`."""
 
+import hashlib
 import json
 import os
 import time
@@ -282,3 +283,10 @@ def write_state(file: Path, content: dict[str, Any]) -> None:
     except OSError as error:
         message = f"could not write {file}: {error.strerror}"
         raise FluidError("run_record_failed", message) from error
+
+
+def hashed_slowly(salt: str, secrets: list[bytes]) -> str:
+    """The state file must not be a quick way to try guesses at a password."""
+    if not any(secrets):
+        return ""
+    return hashlib.scrypt(b"\0".join(secrets), salt=salt.encode(), n=2**14, r=8, p=1).hex()

@@ -12,7 +12,7 @@ from fluid.contract.placeholders import variables_named_in
 from fluid.core.context import Context, looks_secret
 from fluid.core.files import write_atomically
 from fluid.engine.confinement import matching_files
-from fluid.engine.records import file_name
+from fluid.engine.records import file_name, hashed_slowly
 from fluid.engine.resolved import ResolvedBuild
 from fluid.stores.base import Table
 
@@ -117,10 +117,3 @@ def _secrets(context: Context, resolved: ResolvedBuild) -> Iterator[bytes]:
 
 def _hashed(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
-def hashed_slowly(salt: str, secrets: list[bytes]) -> str:
-    """The state file must not be a quick way to try guesses at a password."""
-    if not any(secrets):
-        return ""
-    return hashlib.scrypt(b"\0".join(secrets), salt=salt.encode(), n=2**14, r=8, p=1).hex()

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 
 from fluid.contract.model import Contract, Expose
 from fluid.core.context import Context
+from fluid.core.errors import FluidError
 
 # What a build asks of a store. Rows cross this border as local files.
 
@@ -160,3 +161,15 @@ def retried(call: Callable[[], T], trouble_of: Callable[[Exception], Trouble | N
 def product_labels(product_id: str) -> dict[str, str]:
     """What marks a cloud resource as a product's. A label on gcp holds 63 lower-case characters."""
     return {"managed_by": "fluid", OWNER_LABEL: re.sub("[^a-z0-9_]", "_", product_id.lower())[:63]}
+
+
+class CommitConflict(FluidError):
+    """Another writer committed to the table after this one had read it. Nothing was changed."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            "commit_conflict",
+            f"another writer kept changing {address} while this build ran",
+            why="its rows are kept, and none of this build's have landed",
+            fix="Run the build again.",
+        )

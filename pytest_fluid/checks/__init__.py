@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fluid.api import Finding, Project, Setup, Workspace
 from pytest_fluid.harness import Harness
-from pytest_fluid.summary import Record
+from pytest_fluid.record import Record
 
 
 class Subject(NamedTuple):

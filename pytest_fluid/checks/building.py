@@ -42,8 +42,8 @@ from fluid.api import (
     table_name,
 )
 from pytest_fluid.checks import Subject
+from pytest_fluid.record import Record
 from pytest_fluid.scenario.runner import CaseRunner
-from pytest_fluid.summary import Record
 
 _STAND_IN_ROWS = 5
 

@@ -28,9 +28,9 @@ from fluid.api import (
 from pytest_fluid.checks import Subject
 from pytest_fluid.errors import Failure
 from pytest_fluid.harness import Harness
+from pytest_fluid.record import Record
 from pytest_fluid.report.results import percent_caught
 from pytest_fluid.scenario.runner import CaseRunner
-from pytest_fluid.summary import Record
 
 _MOST_ROWS_IN_MEMORY = 2000
 

@@ -27,7 +27,7 @@ from pytest_fluid.checks import Subject, verdicts
 from pytest_fluid.errors import Failure
 from pytest_fluid.harness import Harness, harness_of
 from pytest_fluid.options import SETTINGS
-from pytest_fluid.summary import RECORD
+from pytest_fluid.record import RECORD
 
 _WIDTH = 80
 # These choose among tests or gather their results, and a rerun of one test needs none of them.

@@ -31,8 +31,8 @@ from fluid.api import (
     table_name,
 )
 from pytest_fluid.errors import Failure
+from pytest_fluid.record import Record
 from pytest_fluid.scenario.products import Products, expose_named
-from pytest_fluid.summary import Record
 
 # A parser's token, an excerpt of a query, and the source lines of a Python traceback.
 _QUOTED_CODE = re.compile(r'(?<=at or near )"(?s:.*)|LINE \d+:.*|  File ".*(\n {4}.*)+')

@@ -33,12 +33,12 @@ from fluid.api import (
 )
 from pytest_fluid.errors import Failure
 from pytest_fluid.options import Settings
+from pytest_fluid.record import Record
 from pytest_fluid.scenario.environment import Surroundings
 from pytest_fluid.scenario.expect import ExpectSteps
 from pytest_fluid.scenario.products import Products
 from pytest_fluid.scenario.session import CaseSession, GivenSteps
 from pytest_fluid.scenario.workspace_copy import UPSTREAM_ROOTS, Copy
-from pytest_fluid.summary import Record
 
 if TYPE_CHECKING:
     from fluid.api import Result

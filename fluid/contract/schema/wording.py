@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from jsonschema.protocols import Validator
 
 from fluid.contract.nodes import Node, Step, UnquotedDate
-from fluid.contract.schema import VERSIONS, Schema, assemble
+from fluid.contract.schema.assembly import VERSIONS, Schema, assemble
 from fluid.core.errors import Finding, suggestion
 
 _BRIEF = reprlib.Repr()

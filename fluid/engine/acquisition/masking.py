@@ -16,10 +16,9 @@ from fluid.core.errors import Location, needs_extra, suggestion
 from fluid.engine.acquisition.cursors import Increment
 from fluid.engine.acquisition.source import MaskingError
 from fluid.engine.increments import START_AGAIN, Earlier
-from fluid.engine.records import read_state, write_state
+from fluid.engine.records import hashed_slowly, read_state, write_state
 from fluid.engine.resolved import Landing
 from fluid.engine.rules.columns import masked_form
-from fluid.engine.state import hashed_slowly
 from fluid.sql.connection import Cursor, shape_of
 from fluid.sql.quoting import file_list, identifier, literal
 

@@ -45,7 +45,8 @@ from fluid.rows.inline import type_when_empty
 from fluid.sql.connection import withheld
 from fluid.sql.errors import SqlError
 from fluid.sql.quoting import Shape
-from fluid.stores.iceberg.table import CommitConflict, IcebergTable, storage_of
+from fluid.stores.base import CommitConflict
+from fluid.stores.iceberg.table import IcebergTable, storage_of
 from fluid.stores.s3.table import S3Table
 
 if TYPE_CHECKING:

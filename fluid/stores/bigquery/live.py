@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.api_core.exceptions import Conflict, Forbidden, NotFound, PreconditionFailed
 from google.cloud import bigquery
@@ -16,6 +16,9 @@ from fluid.core.errors import FluidError
 from fluid.stores.base import Description
 from fluid.stores.bigquery.client import Connection
 from fluid.stores.bigquery.schema import (
+    LABEL,
+    NOT_LANDED,
+    TIME_TYPES,
     Field,
     by_name,
     declared_field,
@@ -25,7 +28,6 @@ from fluid.stores.bigquery.schema import (
     type_of,
     widened,
 )
-from fluid.stores.bigquery.table import LABEL, NOT_LANDED, TIME_TYPES, BigQueryTable
 from fluid.stores.bigquery.transfer import Load, prepare_load, schema_for, write_parquet
 from fluid.stores.protection import (
     COLUMNS,
@@ -35,6 +37,9 @@ from fluid.stores.protection import (
     Restriction,
     RestrictionsNotApplied,
 )
+
+if TYPE_CHECKING:
+    from fluid.stores.bigquery.table import BigQueryTable
 
 # What guards a table's rows in BigQuery, against what its contract declares.
 
@@ -104,7 +109,7 @@ _KEEP_TABLE, _REPLACE_SCHEMA = "WRITE_TRUNCATE_DATA", "WRITE_TRUNCATE"
 
 
 class LiveTable:
-    def __init__(self, connection: Connection, bound: BigQueryTable) -> None:
+    def __init__(self, connection: Connection, bound: "BigQueryTable") -> None:
         self._connection, self._bound = connection, bound
         self._call, self._client = connection.call, connection.client
         if not (project := bound.project or connection.default_project):

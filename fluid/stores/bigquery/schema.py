@@ -13,6 +13,9 @@ from fluid.contract.types import Family
 
 Field = dict[str, Any]
 
+# A table that was only created must not be read as one whose build gave no rows.
+LABEL, NOT_LANDED = "fluid-empty-means", "not-landed"
+TIME_TYPES = ("DATE", "DATETIME", "TIMESTAMP")
 DECIMALS = ("NUMERIC", "BIGNUMERIC")
 NUMERIC_PRECISION, NUMERIC_SCALE = 38, 9
 # The API answers with the older of a type's two names.

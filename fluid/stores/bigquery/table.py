@@ -14,10 +14,7 @@ from fluid.stores.protection import Protection
 if TYPE_CHECKING:
     from fluid.stores.bigquery.live import LiveTable
 
-# A table that was only created must not be read as one whose build gave no rows.
-LABEL, NOT_LANDED = "fluid-empty-means", "not-landed"
 _DEFAULT_LOCATION = "US"
-TIME_TYPES = ("DATE", "DATETIME", "TIMESTAMP")
 
 
 @dataclass(frozen=True, slots=True)

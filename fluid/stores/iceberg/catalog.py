@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from pyiceberg import exceptions
@@ -19,8 +19,11 @@ from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.io import FileIO, InputFile, OutputFile
 
 from fluid.core.errors import FluidError
-from fluid.stores.iceberg.table import CommitConflict, IcebergTable
+from fluid.stores.base import CommitConflict
 from fluid.stores.s3.table import S3Table
+
+if TYPE_CHECKING:
+    from fluid.stores.iceberg.table import IcebergTable
 
 CATALOG_NAME = "fluid"
 
@@ -35,7 +38,7 @@ _FAULTS = (
 _FOREIGN = (exceptions.NoSuchIcebergTableError, exceptions.NoSuchPropertyException)
 
 
-def prepare(table: IcebergTable) -> list[str]:
+def prepare(table: "IcebergTable") -> list[str]:
     """Create the table's bucket and database, or refuse a place that lacks its protections."""
     done = table.storage.provision()
     if table.local_file:
@@ -48,7 +51,7 @@ def prepare(table: IcebergTable) -> list[str]:
 
 
 @contextmanager
-def opened(table: IcebergTable, verb: str) -> Iterator[MetastoreCatalog]:
+def opened(table: "IcebergTable", verb: str) -> Iterator[MetastoreCatalog]:
     """The table's catalog. Failures of it, and of the files, become our errors."""
     failure = f"could not {verb} {table.address}"
     with (_sqlite if table.local_file else _glue)(table, failure) as catalog:
@@ -66,7 +69,7 @@ def opened(table: IcebergTable, verb: str) -> Iterator[MetastoreCatalog]:
 
 
 @contextmanager
-def _glue(table: IcebergTable, failure: str) -> Iterator[MetastoreCatalog]:
+def _glue(table: "IcebergTable", failure: str) -> Iterator[MetastoreCatalog]:
     from pyiceberg.catalog.glue import GlueCatalog
 
     from fluid.stores.s3.client import connected, connected_to_glue
@@ -84,7 +87,7 @@ def _glue(table: IcebergTable, failure: str) -> Iterator[MetastoreCatalog]:
 
 
 @contextmanager
-def _sqlite(table: IcebergTable, failure: str) -> Iterator[MetastoreCatalog]:
+def _sqlite(table: "IcebergTable", failure: str) -> Iterator[MetastoreCatalog]:
     from pyiceberg.catalog.sql import SqlCatalog
     from sqlalchemy import URL
     from sqlalchemy.exc import DBAPIError

@@ -1,7 +1,7 @@
 """The columns and partitions of an Iceberg table, made to follow those of the rows that land."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +12,9 @@ from pyiceberg.transforms import parse_transform
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
 from fluid.core.errors import FluidError
-from fluid.stores.iceberg.table import Layout
+
+if TYPE_CHECKING:
+    from fluid.stores.iceberg.table import Layout
 
 _FIELD_ID = b"PARQUET:field_id"
 # Iceberg has no small or unsigned integers.
@@ -70,7 +72,7 @@ def _outline(kind: IcebergType) -> Any:
     return ("list", _outline(kind.element_type)) if isinstance(kind, ListType) else kind
 
 
-def evolve(transaction: Transaction, wanted: Schema, layout: Layout) -> None:
+def evolve(transaction: Transaction, wanted: Schema, layout: "Layout") -> None:
     """Give the table these columns and partitions. A changed column starts anew, with no values."""
     partitions = _partitions(wanted, layout)
     _widen_partition_columns(transaction, wanted)
@@ -122,7 +124,7 @@ def _evolve_columns(transaction: Transaction, wanted: Schema) -> None:
                 update.move_first(name)
 
 
-def _partitions(schema: Schema, layout: Layout) -> dict[tuple[str, str], str | None]:
+def _partitions(schema: Schema, layout: "Layout") -> dict[tuple[str, str], str | None]:
     """The name of each pair of a column and a transform, if the binding gives one."""
     columns = {each.name.lower(): each for each in schema.fields}
     partitions = {}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from uuid import uuid4
 
 import pyarrow as pa
@@ -32,10 +32,13 @@ from pyiceberg.table.metadata import TableMetadata
 
 from fluid.contract.types import Family
 from fluid.core.errors import FluidError
+from fluid.stores.base import CommitConflict
 from fluid.stores.iceberg.catalog import Files, opened, prepare
 from fluid.stores.iceberg.schema import changed_columns, evolve, reads_by_name, storable_schema
-from fluid.stores.iceberg.table import CommitConflict, IcebergTable
 from fluid.stores.s3.table import S3Table
+
+if TYPE_CHECKING:
+    from fluid.stores.iceberg.table import IcebergTable
 
 Staged = Path | str
 """A Parquet file to commit. A `Path` is copied into the table, split by partition. A `str` is a
@@ -58,13 +61,13 @@ _AT_MOST: Any = LessThanOrEqual
 class Snapshot:
     """What the table held when it was loaded. Later commits do not change it."""
 
-    bound: IcebergTable
+    bound: "IcebergTable"
     _table: Table | None = field(repr=False)
     """None before the first commit."""
     _part: tuple[FileScanTask, ...] | None = field(default=None, repr=False)
 
     @classmethod
-    def load(cls, bound: IcebergTable) -> "Snapshot":
+    def load(cls, bound: "IcebergTable") -> "Snapshot":
         if bound.local_file and not bound.local_file.is_file():
             return cls(bound, None)
         if isinstance(bound.storage, S3Table) and bound.storage.region:

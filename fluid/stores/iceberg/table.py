@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from fluid.contract.model import Expose
 from fluid.contract.nodes import Node
 from fluid.core.errors import FluidError, Location, needs_extra, suggestion
-from fluid.stores.base import Description, FileFormat, Placement, Table, TableDefaults
+from fluid.stores.base import (
+    CommitConflict,
+    Description,
+    FileFormat,
+    Placement,
+    Table,
+    TableDefaults,
+)
 from fluid.stores.folders import Owner
 from fluid.stores.local import EXTENSIONS, LocalTable
 from fluid.stores.s3.table import S3Table
@@ -27,18 +34,6 @@ _SIZED = re.compile(r"(?i)(bucket|truncate)\(\s*([1-9]\d{0,8})\s*,\s*(.+?)\s*\)"
 _SIZE_KEYS = {"bucket": "numBuckets", "truncate": "width"}
 # pyiceberg would import the class that one of these names, or write outside the table's folder.
 _UNSAFE_PROPERTY = re.compile(r".*-impl|.*\.impl|write\.(data|metadata)\.path|write\.format\..*")
-
-
-class CommitConflict(FluidError):
-    """Another writer committed to the table after this one had read it. Nothing was changed."""
-
-    def __init__(self, address: str) -> None:
-        super().__init__(
-            "commit_conflict",
-            f"another writer kept changing {address} while this build ran",
-            why="its rows are kept, and none of this build's have landed",
-            fix="Run the build again.",
-        )
 
 
 @dataclass(frozen=True, slots=True)
