@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from fluid.core.files import process_scratch as process_scratch
     from fluid.core.files import write_atomically as write_atomically
     from fluid.core.processes import run_process as run_process
+    from fluid.engine.bounds import RunawayError as RunawayError
     from fluid.engine.confinement import matching_files as matching_files
     from fluid.engine.errors import Broken as Broken
     from fluid.engine.errors import InputNotFoundError as InputNotFoundError
@@ -70,7 +71,6 @@ if TYPE_CHECKING:
     from fluid.engine.resolved import Landing as Landing
     from fluid.engine.resolved import ResolvedBuild as ResolvedBuild
     from fluid.engine.resolved import Upstream as Upstream
-    from fluid.engine.runner import RunawayError as RunawayError
     from fluid.engine.sail import running_sail as running_sail
     from fluid.engine.session import Rewrite as Rewrite
     from fluid.engine.session import Session as Session

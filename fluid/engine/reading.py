@@ -16,13 +16,14 @@ from fluid.contract.nodes import Node
 from fluid.contract.types import Family, family_of
 from fluid.core.context import Context
 from fluid.core.errors import Finding, FluidError, Location, errors_in, suggestion
+from fluid.engine.bounds import bounded
 from fluid.engine.errors import Broken, ContractViolationError, RequestError, blaming
 from fluid.engine.executors.duckdb import opened
 from fluid.engine.given import as_float, columns_of_shape
 from fluid.engine.landing import scan, waived
 from fluid.engine.plan import table_name
 from fluid.engine.resolved import ResolvedBuild
-from fluid.engine.runner import bounded, executing_in
+from fluid.engine.runner import executing_in
 from fluid.engine.sql.resolve import SqlBuild, Stage
 from fluid.rows.conform import mismatches
 from fluid.rows.writer import write_rows

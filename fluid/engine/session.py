@@ -12,6 +12,7 @@ from fluid.contract.model import Build, Consume, Contract, Expose, refuse_errors
 from fluid.core.context import Context
 from fluid.core.errors import Finding, Location
 from fluid.core.files import process_scratch
+from fluid.engine.bounds import RunawayError
 from fluid.engine.errors import Broken, ContractViolationError, RequestError, blaming
 from fluid.engine.foreign_keys import judge_references, references_of
 from fluid.engine.landing import held_rows, landing_for, readable_landing
@@ -20,7 +21,7 @@ from fluid.engine.plan import History, Plan, Staleness, landed_names, table_name
 from fluid.engine.resolve import resolve_build
 from fluid.engine.resolved import Landed, Landing, ResolvedBuild, Upstream
 from fluid.engine.rules import CheckFilter, broken_rules, every_check, no_check, row_checks
-from fluid.engine.runner import RunawayError, provision, run_build
+from fluid.engine.runner import provision, run_build
 from fluid.engine.sql.inputs import federated_inputs
 from fluid.stores.base import Table
 from fluid.stores.bindings import open_table, tables_of

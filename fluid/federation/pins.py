@@ -18,9 +18,6 @@ from fluid.core.files import write_atomically
 from fluid.federation.manifest import Mesh, cache_ttl_seconds
 from fluid.workspace.pinned import Copy
 
-# What a mesh says of one product, and what differs between two versions of its contract.
-
-
 # What a fetcher says of one product.
 
 

@@ -102,9 +102,6 @@ def _refusal(message: str, where: Location | None, fix: str | None = None) -> Fl
     return FluidError("reader_option_invalid", message, location=where, fix=fix)
 
 
-# A source's cells before any cast, in one shape for every format, and the limits on that shape.
-
-
 # A source's cells before any cast, in one shape for every format.
 
 

@@ -16,9 +16,9 @@ from fluid.contract.model import Column, Expose
 from fluid.contract.types import Family
 from fluid.core.context import Context
 from fluid.core.errors import Location, suggestion
+from fluid.engine.bounds import bounded
 from fluid.engine.given import RowSource, as_float, columns_of_rows
 from fluid.engine.reading import LandedTable
-from fluid.engine.runner import bounded
 from fluid.rows.cells import folded
 from fluid.rows.fixtures import fixture_from_file, fixture_from_nodes
 from fluid.rows.reader import open_scan, options_for

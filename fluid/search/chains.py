@@ -13,10 +13,10 @@ from typing import NamedTuple
 import duckdb
 
 from fluid.core.errors import Finding, FluidError, errors_in
+from fluid.engine.bounds import RunawayError, bounded
 from fluid.engine.executors.duckdb import as_declared, opened, results
 from fluid.engine.resolved import Execution, Landing
 from fluid.engine.rules import Check, broken_rules, checks_of, no_check
-from fluid.engine.runner import RunawayError, bounded
 from fluid.engine.sql.incremental import THIS
 from fluid.engine.sql.resolve import SqlBuild, Stage
 from fluid.search.domains import Input, Source

@@ -28,9 +28,6 @@ def tag(name: str, /, *children: str | Iterable[str], **attributes: object) -> M
     return Markup(f"<{name}{pairs}>{inside}</{name}>")
 
 
-# Lay out the graph, a column for each depth, and draw it as inline SVG.
-
-
 # Where each box and line of the graph goes: a column for each depth, left to right.
 
 

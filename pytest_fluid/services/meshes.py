@@ -39,9 +39,6 @@ from fluid.api import (
 )
 from pytest_fluid.services.server import LOOPBACK, Gate, serve_wsgi
 
-# One mesh on a loopback port, as well or as badly behaved as a test asks.
-
-
 # What a mesh holds, and how it answers a request that was let in.
 
 

@@ -92,9 +92,7 @@ def _source_ports(build: Node) -> list[dict[str, Any]]:
 
 
 # The Open Data Product Specification 4.1. It states only what the contract states.
-
-
-# The two sections of an OPDS file that are outside the standard, for importers that read them.
+# First come the two sections that are outside the standard, for importers that read them.
 
 
 _SHOWN_ELSEWHERE = (

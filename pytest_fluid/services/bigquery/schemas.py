@@ -14,9 +14,6 @@ from typing import Any, Self
 from urllib.parse import parse_qsl
 from wsgiref.types import WSGIEnvironment
 
-# Requests, responses and errors, as BigQuery's REST API shapes them.
-
-
 # Refusals, in the shape and with the reasons that BigQuery's clients look for.
 
 
