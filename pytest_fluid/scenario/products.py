@@ -95,6 +95,14 @@ class Products:
             message = f"a test may not use {file}, which is outside its copy of the workspace"
             raise ScenarioError(message, where, "Bind a relative path, or test another env.")
 
+    def are_all_local(self) -> bool:
+        """Whether each table of the products brought so far is a file."""
+        answers, key = self.copy.answers, (self.present, self.env)
+        if key not in answers:
+            tables = self.tables(self.workspace.known_files, self.env)
+            answers[key] = all(table.local_file for _, _, table in tables)
+        return bool(answers[key])
+
     def holds(self, path: Path) -> bool:
         return f"{os.path.realpath(path)}{os.sep}".startswith(f"{self.copy.folder}{os.sep}")
 

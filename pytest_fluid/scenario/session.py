@@ -48,7 +48,8 @@ class CaseSession(Session):
 
     def once(self, resolve: Callable[[_Part], _Found], part: _Part, name: str) -> _Found:
         """Cases in memory change no file, so those that see the same products share each answer."""
-        if not self.is_in_memory or self.stand_ins:
+        # A cloud's table keeps the variables of the test that made it.
+        if not self.is_in_memory or self.stand_ins or not self._products.are_all_local():
             return resolve(part)
         answers, key = self._products.copy.answers, (self._products.present, id(part), name)
         if key not in answers:

@@ -252,3 +252,16 @@ def test_cases_that_share_a_plan_share_no_rows_clock_or_edit(project, play, in_m
     marked = {"marked": (copied("marked", "[{id: 1}]", "[{id: 1}]"), "failed: could not be built")}
     play({name: (case, "passed") for name, case in cases.items()} | marked)
     assert in_memory() == [f"{name}[local]" for name in cases if name != "edited"]
+
+
+def test_a_plan_serves_again_after_its_query_was_stopped(project, play, in_memory):
+    count = "SELECT id FROM runs_in UNION ALL SELECT id - 1 FROM up WHERE id <> 0"
+    add_copy(
+        project, "runs", "id BIGINT", f"WITH RECURSIVE up AS ({count}) SELECT max(id) id FROM up"
+    )
+    cases = {
+        "endless": (copied("runs", "[{id: -1}]", "[{id: -1}]"), "failed: stopped at its bound"),
+        "short": (copied("runs", "[{id: 3}]", "[{id: 3}]"), "passed"),
+    }
+    play(cases, "--fluid-build-seconds=1")
+    assert in_memory() == ["short[local]"]
