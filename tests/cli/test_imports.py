@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import sql_product
+from tests.support import source_product, sql_product
 
 HEAVY = {
     *("duckdb", "sqlglot", "pyarrow", "pyiceberg", "boto3", "botocore", "google", "moto"),
@@ -39,6 +39,11 @@ def imported(project, *arguments):
 def test_a_command_loads_only_the_libraries_that_it_uses(project, line):
     project.add(sql_product("p.t", "n INT", "SELECT 1 AS n"))
     assert imported(project, "fluid", *line.split()) & HEAVY == COMMANDS[line]
+
+
+def test_acquiring_a_local_file_loads_no_cloud_library(project):
+    project.add(source_product("p.s", "n INT"), {"data/rows.csv": "n\n1\n"})
+    assert imported(project, "fluid", "run") & HEAVY == BUILDING
 
 
 def test_pytest_in_a_project_with_no_contract_loads_none(project):

@@ -18,8 +18,6 @@ from fluid.engine.confinement import confine, declared_path, row_files
 from fluid.engine.errors import InputNotFoundError, UnsupportedBuildError
 from fluid.rows.cells import Options, RowsError, Scan, parse_options
 from fluid.rows.reader import format_of, open_part
-from fluid.stores.s3.client import connected
-from fluid.stores.s3.globs import matching_keys
 
 _S3_KEYS = ("endpoint", "region", "url_style", "use_ssl", "key_id", "secret", "session_token")
 _WEB_KEYS = ("user", "password", "secretRef")
@@ -152,6 +150,9 @@ _CREDENTIALS = {
 def download_objects(
     request: StreamRequest, connection: Connection, uri: str, where: Location
 ) -> list[Path]:
+    # These need the aws extra, and the first says so.
+    from fluid.stores.s3.client import connected
+    from fluid.stores.s3.globs import matching_keys
     from fluid.stores.s3.objects import download
 
     context = request.context
