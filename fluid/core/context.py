@@ -49,6 +49,8 @@ _SECRET_NAME = re.compile(
 
 # Blanking a value such as `1` or `true` would garble every message and hide nothing.
 _SHORTEST_SECRET = 8
+# The emulators' key and secret are the project's name, which messages spell too.
+_NO_SECRET = "pytest-fluid"
 
 
 def looks_secret(name: str) -> bool:
@@ -57,7 +59,8 @@ def looks_secret(name: str) -> bool:
 
 def redact(text: str, variables: Mapping[str, str]) -> str:
     for name, value in variables.items():
-        if len(value) >= _SHORTEST_SECRET and value in text and looks_secret(name):
+        is_worth_hiding = len(value) >= _SHORTEST_SECRET and value != _NO_SECRET
+        if is_worth_hiding and value in text and looks_secret(name):
             text = text.replace(value, f"<{name}>")
     return text
 

@@ -163,3 +163,8 @@ def test_nothing_of_one_case_is_left_for_the_next(chain, play):
         "no variable": "build: p.word, error: VariableNotSetError",
     }
     play({name: (case, "passed") for name, case in cases.items()}, envs=ENVS)
+
+
+def test_the_emulators_dummy_key_does_not_blank_the_project_s_name(project, play):
+    add(project, sql_product("p.t", "n INT", "SELECT error('see pytest-fluid') AS n"))
+    play({"named": ("build: p.t, error: other", "failed: see pytest-fluid")})
