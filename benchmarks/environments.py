@@ -57,11 +57,13 @@ class Peers:
         self._cache = cache
         pins = {name: f"{name}=={version}" for name, version in ours.versions().items()}
         dependencies = sorted(pin for name, pin in pins.items() if name != OUR_NAME)
+        # pip takes a URL with no host for a path.
+        clone = REPOSITORY.as_uri().replace("file://", "git+file://localhost")
         self._requirements = {
             **PEERS,
             "bare": [pins["duckdb"], pins["pytest"]],
             "dependencies": dependencies,
-            "released": [f"{OUR_NAME} @ git+{REPOSITORY.as_uri()}@{RELEASE}", *dependencies],
+            "released": [f"{OUR_NAME} @ {clone}@{RELEASE}", *dependencies],
         }
         self.used: dict[str, Environment] = {}
 
@@ -99,4 +101,5 @@ def _install(environment: Environment, requirements: list[str]) -> None:
         command = [*installer, "--quiet", *requirements]
         subprocess.run(command, check=True, timeout=LONGEST_INSTALL_SECONDS)
     except subprocess.SubprocessError as error:
-        raise BenchmarkError(f"could not install {environment.root.name}: {error}") from error
+        message = f"could not install {environment.root.name}; the installer's output is above"
+        raise BenchmarkError(message) from error
