@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -168,18 +169,28 @@ class _Check:
         if isinstance(job, _Joint):
             joint = joint_findings(self.binder, job.env, job.checks)
             return _Found([(file, job.env, finding) for file, finding in joint], [])
-        found = _Found([], [])
-        for file in job.files:
-            # A contract of another repository is not checked, but its columns may be sensitive.
-            is_ours = file.is_relative_to(self.workspace.root)
-            for env in envs:
-                own = list(self._validated(file, env)) if is_ours else []
-                if contract := self.products.contract(file, env):
-                    own += product_findings(self.binder, contract, env) if is_ours else ()
-                    own += self.binder.unseen(contract) if is_ours else ()
-                    found.outlines.append((env, outline_of(self.binder, contract)))
-                found.findings.extend((file, env, finding) for finding in own)
-        return found
+        # A contract of another repository is not checked, but its columns may be sensitive.
+        ours = [file for file in job.files if file.is_relative_to(self.workspace.root)]
+        findings = list(self._of_products(ours, envs))
+        loaded = self._loaded(job.files, envs)
+        return _Found(findings, [(env, outline_of(self.binder, each)) for _, env, each in loaded])
+
+    def _of_products(self, files: Sequence[Path], envs: Sequence[str | None]) -> _Labelled:
+        """Each step takes every file before the next begins, which is kinder to the CPU's caches."""
+        for file, env in product(files, envs):
+            yield from ((file, env, finding) for finding in self._validated(file, env))
+        loaded = self._loaded(files, envs)
+        for query, env in [(q, env) for _, env, each in loaded for q in self.binder.queries(each)]:
+            self.binder.check(query, env)
+        for file, env, contract in loaded:
+            own = *product_findings(self.binder, contract, env), *self.binder.unseen(contract)
+            yield from ((file, env, finding) for finding in own)
+
+    def _loaded(
+        self, files: Sequence[Path], envs: Sequence[str | None]
+    ) -> list[tuple[Path, str | None, Contract]]:
+        found = ((f, env, self.products.contract(f, env)) for f, env in product(files, envs))
+        return [(file, env, contract) for file, env, contract in found if contract]
 
     def changes(self, ref: str) -> _Labelled:
         with workspace_at_ref(self.workspace, ref) as earlier:
