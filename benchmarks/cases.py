@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from benchmarks import suites
 from benchmarks.environments import RELEASE, released_files
@@ -63,9 +64,15 @@ def among_many_products(bench: Bench) -> Iterator[Result]:
 
 
 def generated_draws(bench: Bench) -> Iterator[Result]:
-    """Both versions draw for the first release's `bikeshare`. A short run pays for the start."""
-    few, many = 10, bench.size(210, 60)
+    """Both versions draw for the first release's `bikeshare`, which builds once for each draw."""
     root = released_files("scenarios/bikeshare", bench.scratch)
+    # Past 20 draws, ours share builds. So few draws take many runs to tell from the start-up.
+    yield _draws(bench, root, "in a build of its own", few=2, many=20, runs=15)
+    yield _draws(bench, root, "eight to a build", few=20, many=bench.size(220, 60), runs=2)
+
+
+def _draws(bench: Bench, root: Path, kind: str, *, few: int, many: int, runs: int) -> Result:
+    """The run of few draws pays for the start."""
     sides = [
         Side(
             f"{label}, {draws} draws",
@@ -73,7 +80,7 @@ def generated_draws(bench: Bench) -> Iterator[Result]:
             ["pytest", "-q", "-k", "generated", f"--fluid-fuzz={draws}"],
             root,
             prints(rf"^{_DRAWN_PRODUCTS} passed, "),
-            runs=2,
+            runs=runs,
             shorter_warm_up=["--fluid-fuzz=1"],
         )
         for label, environment in (("ours", bench.ours), (RELEASE, bench.peers["released"]))
@@ -84,8 +91,8 @@ def generated_draws(bench: Bench) -> Iterator[Result]:
         1000 * (long.seconds - short.seconds) / ((many - few) * _DRAWN_PRODUCTS)
         for short, long in zip(costs[::2], costs[1::2], strict=True)
     )
-    work = f"A generated draw on `bikeshare`, against commit {RELEASE}"
-    yield Result(work, ours, released, faster_by(10), "ms")
+    work = f"A generated draw on `bikeshare`, {kind}, against commit {RELEASE}"
+    return Result(work, ours, released, faster_by(10), "ms")
 
 
 def with_no_contracts(bench: Bench) -> Iterator[Result]:
