@@ -26,11 +26,12 @@ if TYPE_CHECKING:
 UPSTREAM_ROOTS = "FLUID_UPSTREAM_CONTRACTS"
 
 
-# It keeps one path, so that DuckDB instances can be reused, and it grows by the products that
-# tests touch. Between tests only what landed is removed, unless a test could have changed anything.
-
-
 class Copy:
+    """It keeps one path, so that DuckDB instances can be reused, and grows as tests touch products.
+
+    Between tests only what landed is removed, unless a test could have changed anything.
+    """
+
     def __init__(self, folder: Path, scratch: Path) -> None:
         """`scratch` is never copied, though it may lie inside a workspace."""
         self.folder = folder
