@@ -176,7 +176,7 @@ class _Check:
         return _Found(findings, [(env, outline_of(self.binder, each)) for _, env, each in loaded])
 
     def _of_products(self, files: Sequence[Path], envs: Sequence[str | None]) -> _Labelled:
-        """Each step takes every file before the next begins, which is kinder to the CPU's caches."""
+        """Each step takes every file before the next begins, which keeps the CPU's caches warm."""
         for file, env in product(files, envs):
             yield from ((file, env, finding) for finding in self._validated(file, env))
         loaded = self._loaded(files, envs)
