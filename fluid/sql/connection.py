@@ -64,6 +64,7 @@ class _Watcher:
 
     def __init__(self) -> None:
         self._cursors: list[Interruptible] = []
+        self._ctrl_cs = 0
         self._signals, self._wakeup = socket.socketpair()
         self._wakeup.setblocking(False)
         self._closing = threading.Lock()
@@ -72,9 +73,14 @@ class _Watcher:
     @contextmanager
     def over(self, cursor: Interruptible) -> Iterator[None]:
         self._cursors.append(cursor)
-        earlier = signal.set_wakeup_fd(self._wakeup.fileno())
+        heard, earlier = self._ctrl_cs, signal.set_wakeup_fd(self._wakeup.fileno())
         try:
             yield
+        except Exception:
+            # The query's error can come ahead of Python's handler, which then lets it unwind.
+            if self._ctrl_cs > heard:
+                raise KeyboardInterrupt from None
+            raise
         finally:
             signal.set_wakeup_fd(earlier)
             with self._closing:
@@ -88,6 +94,7 @@ class _Watcher:
     def _watch(self) -> None:
         while numbers := self._signals.recv(64):
             if signal.SIGINT in numbers:
+                self._ctrl_cs += 1
                 self.interrupt()
 
 

@@ -28,6 +28,30 @@ sys.meta_path.insert(0, Library())
 runpy.run_module("fluid", run_name="__main__")
 """
 
+# The same, where it is swallowed as the sandbox is entered, so that its repeat meets the query.
+BEFORE_THE_QUERY = """
+import contextlib, runpy, signal, sys
+
+def swallow(event, _, once=[True]):
+    if event == "os.chdir" and once and once.pop():
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(swallow)
+runpy.run_module("fluid", run_name="__main__")
+"""
+
+
+def interrupted_apply(project, script):
+    project.add(sql_product("shop.orders", "id BIGINT", ENDLESS))
+    command = [sys.executable, "-c", script, "apply", "shop.orders"]
+    done = subprocess.run(command, cwd=project.root, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 130, done.stderr
+    assert "Interrupted." in done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
 
 @pytest.mark.parametrize(
     ("handler", "afterwards", "printed"),
@@ -39,11 +63,9 @@ runpy.run_module("fluid", run_name="__main__")
     ],
 )
 def test_it_exits_130_with_no_traceback(project, handler, afterwards, printed):
-    project.add(sql_product("shop.orders", "id BIGINT", ENDLESS))
-    script = COMMAND.format(handler=handler, afterwards=afterwards)
-    command = [sys.executable, "-c", script, "apply", "shop.orders"]
-    done = subprocess.run(command, cwd=project.root, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 130, done.stderr
-    assert "Interrupted." in done.stderr
-    assert "Traceback" not in done.stderr
+    done = interrupted_apply(project, COMMAND.format(handler=handler, afterwards=afterwards))
     assert printed in done.stdout
+
+
+def test_a_query_that_the_repeat_stops_is_no_failed_build(project):
+    assert "Failed" not in interrupted_apply(project, BEFORE_THE_QUERY).stdout
