@@ -32,9 +32,16 @@ def insistent_ctrl_c() -> Iterator[None]:
 
 def _first(number: int, frame: FrameType | None) -> None:
     signal.signal(signal.SIGINT, _again)
+    sys.unraisablehook = _report_unraisable
     # Not `threading`, whose locks the interrupted code may hold.
     _thread.start_new_thread(_repeat, (_thread.get_ident(),))
     _interrupt(frame)
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A finalizer swallows Ctrl-C too, and Python would print its traceback."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
 
 
 def _repeat(main_thread: int) -> None:

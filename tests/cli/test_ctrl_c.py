@@ -67,5 +67,10 @@ def test_it_exits_130_with_no_traceback(project, handler, afterwards, printed):
     assert printed in done.stdout
 
 
+def test_one_that_lands_in_a_finalizer_prints_no_traceback(project):
+    finalized = "type('T', (), {'__del__': lambda _: time.sleep(600)})()"
+    interrupted_apply(project, COMMAND.format(handler="pass", afterwards=finalized))
+
+
 def test_a_query_that_the_repeat_stops_is_no_failed_build(project):
     assert "Failed" not in interrupted_apply(project, BEFORE_THE_QUERY).stdout
