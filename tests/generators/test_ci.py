@@ -31,10 +31,12 @@ def commands(project, system):
 
 def run_in_shell(project, lines, **variables):
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    # In the usual TMPDIR, pytest would spend its time removing the folders of earlier runs.
+    home = str(project.root.parent)
     return subprocess.run(
         ["bash", "-euc", "\n".join(lines)],
         cwd=project.root,
-        env={"PATH": path, "HOME": str(project.root.parent), **variables},
+        env={"PATH": path, "HOME": home, "TMPDIR": home, **variables},
         capture_output=True,
         text=True,
         timeout=300,
